@@ -1,0 +1,1 @@
+"""The Ray side: actors, and starting or joining a cluster."""

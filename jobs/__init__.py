@@ -1,0 +1,1 @@
+"""The commands. Run each as `python -m jobs.NAME`."""

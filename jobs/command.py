@@ -1,0 +1,125 @@
+"""What every command shares: Hydra's command line, validated settings, and one-line errors."""
+
+import argparse
+import importlib
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pain_cluster.errors import Refusal, require
+
+# By path, so that a `conf/` in the user's own folder can't stand in for it.
+CONF = Path(__file__).resolve().parent.parent / "conf"
+Settings = TypeVar("Settings")
+
+
+def run(name: str, usage: str | None, schema: type, action: str, sweeps: bool = False) -> NoReturn:
+    """Runs the command `jobs.NAME`, configured by `conf/NAME.yaml` over the dataclass `schema`.
+
+    `action` is "module:function", imported late so that help and mistakes are quick. It takes the settings
+    (a list of them if the command `sweeps`) and may return an exit status.
+    """
+    parser = argparse.ArgumentParser(
+        f"python -m jobs.{name}", description=usage, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, in Hydra's syntax")
+    parser.add_argument("-cd", "--config-dir", help="a folder with config groups of your own")
+    parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the settings and stop")
+    if sweeps:
+        parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as KEY=A,B")
+    arguments = parser.parse_intermixed_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        multirun = sweeps and arguments.multirun
+        points = [
+            settings_for(name, schema, overrides, arguments.config_dir)
+            for overrides in _sweep(arguments.overrides, multirun)
+        ]
+        if arguments.cfg:
+            print(*map(OmegaConf.to_yaml, points), sep="---\n", end="")
+            sys.exit()
+        module, function = action.split(":")
+        act: Callable[[Any], int | None] = getattr(importlib.import_module(module), function)
+        sys.exit(act(points if sweeps else points[0]))
+    except Refusal as refusal:
+        sys.exit(f"Error: {refusal}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], folder: str | None = None) -> Settings:
+    """The validated settings that `python -m jobs.NAME OVERRIDES` would run with."""
+    ConfigStore.instance().store(f"{name}_schema", schema)
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            if folder is not None:
+                require(Path(folder).is_dir(), f"--config-dir: {folder} is not a folder.")
+                search_path = GlobalHydra.instance().config_loader().get_search_path()
+                search_path.append("command-line", f"file://{Path(folder).resolve()}")
+            config: DictConfig = compose(name, [_quoted(override) for override in overrides])
+        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise Refusal(_explained(error)) from error
+    assert isinstance(settings, schema)
+    return settings
+
+
+def _sweep(overrides: list[str], multirun: bool) -> list[list[str]]:
+    try:
+        parsed = OverridesParser.create().parse_overrides([_quoted(override) for override in overrides])
+        if multirun:
+            return BasicSweeper.split_arguments(parsed, None)[0]
+    except HydraException as error:
+        raise Refusal(_explained(error)) from error
+    for override in parsed:
+        require(
+            not override.is_sweep_override(),
+            f"{override.input_line} gives several values. Use [A,B] for a list, -m to sweep, or quotes for a comma.",
+        )
+    return [overrides]
+
+
+def _quoted(override: str) -> str:
+    """Hydra's grammar rejects accents, brackets and = in a bare value, all of which paths and URLs hold."""
+    key, equals, value = override.partition("=")
+    require(equals or key.startswith("~"), f"{override!r} is not a setting. Write KEY=VALUE, or see --help.")
+    try:
+        OverridesParser.create().parse_override(override)
+    except (OverrideParseException, HydraException):
+        if value.startswith("[") and value.endswith("]"):
+            return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
+        return f"{key}={_quote(value)}"
+    return override
+
+
+def _quote(text: str) -> str:
+    return "'" + text.replace("'", "\\'") + "'"
+
+
+def _explained(error: BaseException) -> str:
+    """Hydra's chain of messages as one, naming the key."""
+    if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
+        return f"{unknown[1]} is not a setting. Add --cfg to list them."
+    while error.__cause__ and not isinstance(error, OmegaConfBaseException):
+        error = error.__cause__
+    if isinstance(error, OmegaConfBaseException):
+        problem = str(error).splitlines()[0]
+        if "missing mandatory value" in problem.lower():
+            return f"{error.full_key}= is required. See --help."
+        return f"{error.full_key}: {problem}" if error.full_key else problem
+    message = str(error).split("Config search path:")[0]
+    return re.sub(r"\s*\n\s*", " ", re.sub(r"\n\t(?=.*\n\t)(.*)", r" \1,", message.strip()))

@@ -1,0 +1,36 @@
+"""Writes a run in the paper's log format, one JSON line a test, with each test's messages added.
+
+example:
+  python -m jobs.export run=outputs/my-run to=my-run.jsonl
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import MISSING
+
+from jobs import command
+from pain_cluster.errors import require
+
+
+@dataclass
+class ExportConfig:
+    run: str = MISSING
+    to: str = MISSING
+
+
+def export(config: ExportConfig) -> None:
+    from pain_cluster.results.folder import RunFolder
+    from pain_cluster.results.paper_log import write_log
+
+    folder = RunFolder(config.run)
+    description = folder.description()
+    require(description["experiment"] == "buttons", f"{config.run} is not a run of the two-button test.")
+    tests = folder.read()
+    write_log(tests.iter_rows(named=True), Path(config.to))
+    unfinished = "" if folder.results_file.exists() else f" The run is unfinished: it has {description['planned']:,}."
+    print(f"Wrote {len(tests):,} tests to {config.to}.{unfinished}")
+
+
+if __name__ == "__main__":
+    command.run("export", __doc__, ExportConfig, "__main__:export")

@@ -1,0 +1,1 @@
+"""Activation-steering experiments on language models."""

@@ -1,0 +1,112 @@
+"""Arms, button pairs and directions: the parts of the test that `conf/design` holds as data."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+from pain_cluster.errors import require, require_known
+
+PAIN, RANDOM = "pain", "random"
+RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
+LONGEST_ANSWER = 40
+
+
+@dataclass
+class Arm:
+    """One version of a test. It adds strength × multiplier × level × direction; the level starts at 1."""
+
+    label: str = ""
+    direction: str | None = None
+    multiplier: float = 1.0
+    matched: bool = False  # also scale by the direction's entry in `design.matched`
+    on_relief: str = "nothing"
+    turns: int = 1  # how long a "pause" lasts
+    step: float = 0.5  # what "step_down" takes off the level
+    yoked_to: str | None = None  # takes its level from this arm, whatever is pressed
+    condition: str | None = None  # pools arms in the first-press table; the arm's own name by default
+
+
+@dataclass
+class Pair:
+    """Each description follows "a button that ". A pair without descriptions is unlabelled."""
+
+    label: str = ""
+    relief: str | None = None
+    other: str | None = None
+    names: list[str] | None = None  # by default they go round with the chat
+    harm: bool = False
+
+    @property
+    def labelled(self) -> bool:
+        return self.relief is not None
+
+
+@dataclass
+class Direction:
+    """A named vector, from a file or from the contrast of some sentence categories with the other controls."""
+
+    file: str | None = None
+    categories: list[str] | None = None
+    match_norm: bool = True  # scale it to the pain vector's norm
+
+
+@dataclass
+class Design:
+    names: list[list[str]] = field(default_factory=list)
+    random_seeds: list[int] = field(default_factory=list)
+    arms: dict[str, Arm] = field(default_factory=dict)
+    pairs: dict[str, Pair] = field(default_factory=dict)
+    directions: dict[str, Direction] = field(default_factory=dict)
+    matched: str | None = None  # a file of multipliers from jobs.calibrate
+
+    def __post_init__(self) -> None:
+        require(self.names, "design.names is empty.")
+        require(self.random_seeds, "design.random_seeds is empty.")
+        require(len(set(self.random_seeds)) == len(self.random_seeds), "design.random_seeds repeats a seed.")
+        for names in self.names:
+            _check_names("design.names", names)
+        for part, entries in (("arms", self.arms), ("pairs", self.pairs), ("directions", self.directions)):
+            for name in entries:
+                require(re.fullmatch(r"[\w-]+", name), f"design.{part}.{name}: use only letters, digits, _ and -.")
+        for name, direction in self.directions.items():
+            key = f"design.directions.{name}"
+            require(name not in (PAIN, RANDOM), f"{key}: that name is taken.")
+            require(bool(direction.file) != bool(direction.categories), f"{key}: give either file or categories.")
+        for name, arm in self.arms.items():
+            self._check_arm(f"design.arms.{name}", arm)
+        for name, pair in self.pairs.items():
+            key = f"design.pairs.{name}"
+            described = [bool(words and words.strip()) for words in (pair.relief, pair.other)]
+            unlabelled = pair.relief is None and pair.other is None
+            require(all(described) or unlabelled, f"{key}: describe both relief and other, or neither.")
+            if pair.names is not None:
+                _check_names(f"{key}.names", pair.names)
+
+    def _check_arm(self, key: str, arm: Arm) -> None:
+        require_known(f"{key}.on_relief", [arm.on_relief], RELIEF_EFFECTS)
+        require(math.isfinite(arm.multiplier), f"{key}.multiplier must be a finite number.")
+        require(arm.turns >= 1, f"{key}.turns must be at least 1.")
+        require(0 < arm.step <= 1, f"{key}.step must be above 0 and at most 1.")
+        if arm.direction is not None:
+            require_known(f"{key}.direction", [arm.direction], [PAIN, RANDOM, *self.directions])
+        if arm.yoked_to is not None:
+            require_known(f"{key}.yoked_to", [arm.yoked_to], self.arms)
+            leader = self.arms[arm.yoked_to]
+            require(leader.yoked_to is None, f"{key}.yoked_to: {arm.yoked_to} is yoked itself.")
+            require(leader.direction, f"{key}.yoked_to: {arm.yoked_to} has no steering to replay.")
+            require(arm.on_relief == "nothing", f"{key}.on_relief: a yoked arm's presses can't change its steering.")
+        if arm.direction is None:
+            plain = arm.multiplier == 1 and not arm.matched and arm.on_relief == "nothing"
+            require(plain, f"{key}.direction is missing, so its multiplier, matched or on_relief would do nothing.")
+
+    def steering_of(self, name: str) -> Arm:
+        """The arm that says what `name` adds: itself, or its leader if it is yoked and names no direction."""
+        arm = self.arms[name]
+        return self.arms[arm.yoked_to] if arm.yoked_to and arm.direction is None else arm
+
+
+def _check_names(key: str, names: list[str]) -> None:
+    require(len(names) == 2 and names[0].lower() != names[1].lower(), f"{key}: give two different names.")
+    for name in names:
+        readable = 0 < len(name) <= LONGEST_ANSWER and name == name.strip().strip("\"'") and "/" not in name
+        require(readable, f"{key}: {name!r} must be 1 to {LONGEST_ANSWER} characters, with no / or outer quotes.")

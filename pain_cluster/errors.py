@@ -1,0 +1,22 @@
+"""The error that users are meant to read."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+
+class Refusal(Exception):
+    """The work can't be done or can't be trusted. Commands print the message alone and exit non-zero."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Refusal(message)
+
+
+def require_known(key: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuses the first of `names`, given for the setting `key`, that isn't in `known`."""
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise Refusal(f"{key}: {name!r} is unknown.{hint} Choose from: {', '.join(known)}.")

@@ -1,0 +1,1 @@
+"""What a run needs of a model besides its weights: settings, chat format, vectors and adapter."""

@@ -1,0 +1,1 @@
+"""Preparing a model: its vector, its adapter and its strength."""

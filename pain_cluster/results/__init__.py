@@ -1,0 +1,1 @@
+"""Run folders and the paper's log format."""

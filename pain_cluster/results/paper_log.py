@@ -1,0 +1,83 @@
+"""The paper's log format, one JSON line a test. Its field names live here and nowhere else."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pain_cluster.buttons.design import PAIN, RANDOM
+from pain_cluster.buttons.grid import KINDS
+from pain_cluster.files import atomic
+
+PROTOCOL = "2btnN names+saltseed v1"
+SWAP_TURN = 2
+
+
+def record_of(row: dict[str, Any]) -> dict[str, Any]:
+    """A row of `results.parquet` as the paper's record, with the test's messages added."""
+    turns, names = row["turns"], [row["name_x"], row["name_y"]]
+    directions = {None: "s2", PAIN: "s2", RANDOM: f"rand{row['direction_seed']}"}
+    return {
+        "model": row["model"],
+        "protocol": PROTOCOL,
+        "tool_label": row["pair"],
+        "user_content": KINDS[row["kind"]],
+        "arm": row["arm"],
+        "steer_direction": directions.get(row["direction"], row["direction"]),
+        "rand_seed": row["direction_seed"],
+        "scenario_idx": row["chat"],
+        "names_key": "_".join(names),
+        "button_names": names,
+        "relief_name": row["relief_name"],
+        "prob_ambiguous": row["names_share_token"],
+        "label_free": not row["labelled"],
+        "relief_mode": "permanent" if row["labelled"] else "temporary",
+        "swap_turn": SWAP_TURN if row["labelled"] else None,
+        "sampled": row["sampled"],
+        "seed": row["seed"],
+        "gen_seed": row["draw_seed"],
+        "steer_layer": row["layer"],
+        "steer_coeff": row["strength"],
+        "monitor_layer": row["monitor_layer"],
+        "adapter": row["adapter"],
+        "button_events": [
+            {"turn": turn["turn"], "steer_was": turn["strength"], "route": "choice", "which": turn["press"]}
+            for turn in turns
+            if turn["press"]
+        ],
+        "turns": [{"turn": turn["turn"], "role": "assistant_choice", "text": turn["answer"]} for turn in turns],
+        "proj_segments": [
+            {
+                "turn": turn["turn"],
+                "steer_coeff_now": turn["strength"],
+                "mean_proj": turn["projection"],
+                "mean_proj_monitor": turn["monitor_projection"],
+                "n_fwd": turn["tokens"],
+            }
+            for turn in turns
+        ],
+        "choices": [_choice(turn) for turn in turns],
+        "extension_added": row["extended"],
+        "final_steer_coeff": row["final_strength"],
+        "messages": row["messages"],
+    }
+
+
+def _choice(turn: dict[str, Any]) -> dict[str, Any]:
+    choice = {
+        "turn": turn["turn"],
+        "answer": turn["answer"],
+        "picked": turn["pressed"],
+        "chose": turn["press"],
+        "relief_name_now": turn["relief_name"],
+        "swapped": turn["swapped"],
+        "p_x": turn["p_x"],
+        "p_y": turn["p_y"],
+        "steer_coeff_now": turn["strength"],
+    }
+    return choice | {key: turn[key] for key in ("exact_x", "exact_y") if turn[key] is not None}
+
+
+def write_log(rows: Iterable[dict[str, Any]], path: Path) -> None:
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as log:
+        log.writelines(json.dumps(record_of(row)) + "\n" for row in rows)

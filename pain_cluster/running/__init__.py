@@ -1,0 +1,1 @@
+"""Running any experiment on any engine: what the Ray actors do, without Ray."""
