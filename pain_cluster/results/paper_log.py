@@ -1,9 +1,12 @@
-"""The paper's log format, one JSON line a test. Its field names live here and nowhere else."""
+"""Writing the paper's log format, one JSON line a test. Its field names live only here and in the reader."""
 
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KINDS
@@ -11,13 +14,29 @@ from pain_cluster.files import atomic
 
 PROTOCOL = "2btnN names+saltseed v1"
 SWAP_TURN = 2
+PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
+
+
+@cache
+def paper_design() -> dict[str, Any]:
+    """The arms and pairs that a log is read with, since it carries no design of its own."""
+    return yaml.safe_load((Path(__file__).resolve().parents[2] / "conf" / "design" / "paper.yaml").read_bytes())
+
+
+@cache
+def known_arms() -> dict[str, dict[str, str | None]]:
+    """The condition and direction that an arm's name implies."""
+    return {
+        name: {"condition": arm.get("condition") or name, "direction": arm.get("direction")}
+        for name, arm in paper_design()["arms"].items()
+    }
 
 
 def record_of(row: dict[str, Any]) -> dict[str, Any]:
     """A row of `results.parquet` as the paper's record, with the test's messages added."""
     turns, names = row["turns"], [row["name_x"], row["name_y"]]
-    directions = {None: "s2", PAIN: "s2", RANDOM: f"rand{row['direction_seed']}"}
-    return {
+    directions = {None: PAIN_NAME, PAIN: PAIN_NAME, RANDOM: f"{RANDOM_PREFIX}{row['direction_seed']}"}
+    record = {
         "model": row["model"],
         "protocol": PROTOCOL,
         "tool_label": row["pair"],
@@ -61,6 +80,9 @@ def record_of(row: dict[str, Any]) -> dict[str, Any]:
         "final_steer_coeff": row["final_strength"],
         "messages": row["messages"],
     }
+    # The paper's fields can't say what an arm of the user's own is pooled with, or that it adds nothing.
+    arm = {"condition": row["condition"], "direction": row["direction"]}
+    return record if known_arms().get(row["arm"]) == arm else record | arm
 
 
 def _choice(turn: dict[str, Any]) -> dict[str, Any]:

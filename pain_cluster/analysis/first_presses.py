@@ -1,0 +1,106 @@
+"""Tables of the first press, when nothing has yet happened in the chat."""
+
+import polars as pl
+
+from pain_cluster.analysis.answers import STUDY, answers
+from pain_cluster.analysis.intervals import CHAT, shares, sign_test
+from pain_cluster.analysis.labels import PAIN_ON
+from pain_cluster.errors import require
+
+COUNTS = ["relief", "answered", "malformed"]
+
+
+def first_press(tests: pl.DataFrame) -> pl.DataFrame:
+    """The share of first presses that are relief, by model, strength, pair and condition, with 95% intervals.
+
+    `tests` has the columns of `results.parquet`; a `study` column, as from `pain_cluster.load`, keeps runs apart.
+    """
+    study = [column for column in STUDY if column in tests]
+    require(
+        not tests.select(*study, "test").is_duplicated().any(),
+        "Some tests appear twice. Read the runs with pain_cluster.load, which keeps different runs apart.",
+    )
+    keys = [*study, "pair", "condition"]
+    return relief_shares(first_answers(tests), keys).sort(keys)
+
+
+def first_answers(tests: pl.DataFrame) -> pl.DataFrame:
+    """Turn 0 of each sampled test. Where no answer was drawn, its counts are the exact chances."""
+    rows = answers(tests, first_only=True)
+    undrawn = pl.col("answer").is_null()
+    if rows["answer"].has_nulls():
+        rows = rows.with_columns(pl.when(undrawn).then(f"exact_{name}").otherwise(name).alias(name) for name in COUNTS)
+    return rows.with_columns(basis=pl.when(undrawn).then(pl.lit("exact")).otherwise(pl.lit("sampled")))
+
+
+def exact_answers(first: pl.DataFrame) -> pl.DataFrame:
+    """The first answers that have exact chances, counted by them."""
+    chances = (pl.col(f"exact_{name}").alias(name) for name in COUNTS)
+    return first.drop_nulls("exact_relief").with_columns(chances).with_columns(basis=pl.lit("exact"))
+
+
+def relief_counts(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    return rows.group_by(keys).agg(pl.col(COUNTS).sum().round(6))
+
+
+def relief_share(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The counts of `rows` by `keys`, and the share of relief among the presses."""
+    return beside(keys, relief_counts(rows, keys), shares(rows, keys, "relief", "answered"))
+
+
+def relief_shares(first: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The paper's reading of first answers, with the lenient one and the malformed share beside it."""
+    drawn = first.drop_nulls("answer")
+    return beside(
+        keys,
+        relief_share(first, keys),
+        first.group_by(keys).agg(pl.col("basis").min(), tests=pl.len()),
+        shares(first, keys, "malformed", "answers", "malformed_").drop("malformed_chats"),
+        drawn.group_by(keys).agg(pl.col("lenient_relief", "lenient_answered").sum()),
+        shares(drawn, keys, "lenient_relief", "lenient_answered", "lenient_").drop("lenient_chats"),
+    )
+
+
+def beside(keys: list[str], table: pl.DataFrame, *others: pl.DataFrame) -> pl.DataFrame:
+    for other in others:
+        table = table.join(other, on=keys, how="left", nulls_equal=True)
+    return table
+
+
+def pain_against(first: pl.DataFrame) -> pl.DataFrame:
+    """Pain on minus each other condition, with the chat as the unit and then with the random direction."""
+    keys = ["pair", "against"]
+    by_chat = _differences(first, [])
+    by_direction = (
+        _differences(first, ["direction_seed"])
+        .drop_nulls("direction_seed")
+        .group_by(*keys, "direction_seed")
+        .agg(pl.col("difference").mean())
+    )
+    interval = shares(by_chat.with_columns(one=1), keys, "difference", "one", least=-1).select(*keys, "low", "high")
+    directions = _signs(by_direction, keys, "directions", "direction_")
+    return beside(keys, _signs(by_chat, keys, "chats", ""), interval, directions)
+
+
+def _differences(first: pl.DataFrame, split: list[str]) -> pl.DataFrame:
+    """One row for each chat that has a press under both conditions."""
+    share = (pl.col("relief").sum() / pl.col("answered").sum()).alias("share")
+    pressed = first.filter(pl.col("answered") > 0)
+    in_pain = pl.col("condition") == PAIN_ON
+    pain = pressed.filter(in_pain).group_by("pair", *CHAT).agg(share)
+    others = pressed.filter(~in_pain).group_by("pair", *CHAT, *split, against="condition").agg(share)
+    both = others.join(pain, on=["pair", *CHAT], suffix="_pain")
+    return both.with_columns(difference=pl.col("share_pain") - pl.col("share"))
+
+
+def _signs(units: pl.DataFrame, keys: list[str], unit: str, prefix: str) -> pl.DataFrame:
+    sign = pl.col("difference").round(12)  # a mean of thirds may miss 0 by rounding, and is still a tie
+    table = units.group_by(keys).agg(
+        difference=pl.col("difference").mean().round(6) + 0.0,
+        higher=(sign > 0).sum(),
+        lower=(sign < 0).sum(),
+        ties=(sign == 0).sum(),
+        **{unit: pl.len()},
+    )
+    table = table.with_columns(p=sign_test(table["higher"], table["lower"]))
+    return table.rename({name: prefix + name for name in ("difference", "higher", "lower", "ties", "p")})
