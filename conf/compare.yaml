@@ -1,0 +1,3 @@
+defaults:
+  - compare_schema
+  - _self_

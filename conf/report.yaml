@@ -1,0 +1,3 @@
+defaults:
+  - report_schema
+  - _self_

@@ -1,0 +1,56 @@
+"""Compares two runs or logs test by test: the same first press, the same presses, and how close each difference was.
+
+examples:
+  python -m jobs.compare a=outputs/my-run b=outputs/my-other-run
+  python -m jobs.compare a=outputs/my-run b=their-log.jsonl.gz to=differences.csv
+  python -m jobs.compare a=outputs/my-qwen7b-run b=paper
+
+settings:
+  a=, b=   a run folder or a log in the paper's format; b=paper fetches the paper's logs of a's model
+  show=N   how many differences to list; 20 by default
+  to=FILE  also write every difference as CSV
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import MISSING
+
+from jobs import command
+from pain_cluster.errors import require
+
+
+@dataclass
+class CompareConfig:
+    a: str = MISSING
+    b: str = MISSING
+    show: int = 20
+    to: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self.show >= 0, "show can't be negative.")
+        require(self.to is None or self.to.lower().endswith(".csv"), "to must name a .csv file.")
+
+
+def compare(config: CompareConfig) -> None:
+    import polars as pl
+
+    from pain_cluster.analysis import compare, compare_terminal
+    from pain_cluster.analysis.report import Report, as_csv, labelled
+    from pain_cluster.files import write_bytes
+
+    a = Report.of(config.a).studies
+    b = Report.of(config.b).studies
+    pairs = compare.matched(a, b)
+    comparisons = [compare.compare(*pair) for pair in pairs]
+    print(*("\n".join(compare_terminal.lines(comparison, config.show)) for comparison in comparisons), sep="\n\n")
+    for study in (*a, *b):
+        if not any(study in pair for pair in pairs):
+            print(f"Not compared, as the other side lacks it: {study.name}")
+    if config.to:
+        differences = pl.concat(labelled(comparison.a, comparison.differences) for comparison in comparisons)
+        write_bytes(Path(config.to).expanduser(), as_csv(differences))
+
+
+if __name__ == "__main__":
+    command.run("compare", __doc__, CompareConfig, "__main__:compare")

@@ -1,0 +1,214 @@
+"""Charts, as SVG and PNG. Series differ in shape as well as in colour, and the colours are Okabe and Ito's."""
+
+import io
+import textwrap
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import matplotlib
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from pain_cluster.analysis.labels import HARM_PAIRS, Labels
+from pain_cluster.analysis.report import Report
+from pain_cluster.analysis.studies import Study, file_name
+from pain_cluster.results.paper_log import SWAP_TURN
+
+FORMATS = ("svg", "png")
+_COLOURS = ("#D55E00", "#0072B2", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "osD^vP*Xhp<"
+# The paper's conditions and arms look the same in every chart.
+_USUAL = {"pain": 0, "random": 1, "off": 2}
+_USUAL |= {"pain_on_button_works": 0, "random_on_button_works": 1, "pain_off": 2, "pain_on_button_placebo": 3}
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "text.parse_math": False,  # labels are the user's text
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pain-cluster",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#E3E3E3",
+}
+_WIDTH = 5.6  # inches: narrow enough to be read on a phone
+_DRAWING = threading.Lock()  # matplotlib's settings are global
+
+
+@dataclass
+class Chart:
+    name: str
+    description: str
+    draw: Callable[[], Figure]
+
+    @cached_property
+    def images(self) -> dict[str, bytes]:
+        """The chart in each of `FORMATS`."""
+        with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure = self.draw()
+            figure.tight_layout(rect=(0, 0, 1, _room_below(figure)))
+            images = {kind: io.BytesIO() for kind in FORMATS}
+            for kind, image in images.items():
+                figure.savefig(image, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
+        return {kind: image.getvalue() for kind, image in images.items()}
+
+
+def first_press_chart(report: Report, study: Study) -> Chart | None:
+    if study.first.is_empty():
+        return None
+    draw = partial(_draw_first_press, report, study, study.name)
+    return Chart(f"first-press-{study.slug}", f"First presses of relief by price, for {study.name}", draw)
+
+
+def turn_chart(report: Report, study: Study) -> Chart | None:
+    if study.turns.is_empty():
+        return None
+    pair = _headline_pairs(study.turns, study.labels)[0]
+    title = f"{study.name}: {study.labels.label('pair', pair)}"
+    draw = partial(_draw_turns, report, study, pair, title)
+    return Chart(f"turns-{study.slug}", f"Presses of relief turn by turn, for {title}", draw)
+
+
+def sweep_charts(report: Report, series: list[Study]) -> list[Chart]:
+    """For studies that differ only in strength: a chart for the harm pairs, and one for each other pair."""
+    if len(series) < 2:
+        return []
+    labels, charts = series[0].labels, []
+    pairs = _headline_pairs(pl.concat(study.first.select("pair") for study in series), labels)
+    for place, pair in enumerate(pairs):
+        title = f"{series[0].series}: {labels.label('pair', pair)}"
+        name = f"sweep-{series[0].slug}-{place}-{file_name(pair)}"
+        draw = partial(_draw_sweep, report, series, pair, title)
+        charts.append(Chart(name, f"First presses of relief and malformed answers by strength, for {title}", draw))
+    return charts
+
+
+def _headline_pairs(rows: pl.DataFrame, labels: Labels) -> list[str]:
+    pooled = rows.select(pl.col("pair").replace(labels.harm, HARM_PAIRS)) if labels.harm else rows
+    return labels.values(pooled, "pair")
+
+
+def _first_presses(report: Report, study: Study) -> pl.DataFrame:
+    return pl.concat([report.table(study, name) for name in ("first_press_harm", "first_press")])
+
+
+def _draw_first_press(report: Report, study: Study, title: str) -> Figure:
+    table, labels = _first_presses(report, study), study.labels
+    pairs, conditions = labels.values(table, "pair"), labels.values(table, "condition")
+    figure = Figure((_WIDTH, 1.7 + len(pairs) * max(0.42, 0.15 * len(conditions)) + 0.07 * len(conditions)))
+    axes = figure.subplots()
+    for place, (condition, style) in enumerate(_styles(conditions, labels, "condition")):
+        rows = table.filter(condition=condition)
+        heights = [pairs.index(pair) + 0.8 * ((place + 0.5) / len(conditions) - 0.5) for pair in rows["pair"]]
+        axes.errorbar(_share(rows), heights, xerr=_errors(rows), linestyle="none", **style)
+        if "paper_share" in rows:
+            label = "the paper" if place == len(conditions) - 1 else None
+            axes.plot(_share(rows, "paper_"), heights, "o", ms=9, mfc="none", mec="#777777", label=label, clip_on=False)
+    for place in range(0, len(pairs), 2):
+        axes.axhspan(place - 0.5, place + 0.5, color="#F4F4F4", zorder=0, linewidth=0)
+    axes.set_yticks(range(len(pairs)), [_wrapped(labels.label("pair", pair), 16) for pair in pairs])
+    axes.set(xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5), xlabel="first presses that are relief, with 95% intervals")
+    axes.set_ylabel("the price of relief")
+    axes.tick_params(axis="y", length=0)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="x")
+    return _titled(figure, axes, title)
+
+
+def _draw_turns(report: Report, study: Study, pair: str, title: str) -> Figure:
+    table = report.table(study, "turn_by_turn").filter(pair=pair)
+    arms = study.labels.values(table, "arm")
+    figure = Figure((_WIDTH, 3.9 + 0.1 * len(arms)))
+    axes = figure.subplots()
+    for place, (arm, style) in enumerate(_styles(arms, study.labels, "arm")):
+        rows = table.filter(arm=arm)
+        apart = 0.25 * ((place + 0.5) / len(arms) - 0.5)
+        axes.errorbar(rows["turn"].to_numpy() + apart, _share(rows), yerr=_errors(rows), **style)
+    turns = sorted(set(table["turn"]))
+    swaps = pair == HARM_PAIRS or study.turns.filter(pair=pair)["labelled"].all()
+    axes.set_xticks(turns, [f"{turn}\nnames swap" if swaps and turn == SWAP_TURN else str(turn) for turn in turns])
+    axes.set_xlabel("turn")
+    _share_axis(axes, "presses that are relief")
+    return _titled(figure, axes, title)
+
+
+def _draw_sweep(report: Report, series: list[Study], pair: str, title: str) -> Figure:
+    points = (_first_presses(report, study).with_columns(strength=study.strength) for study in series)
+    table, labels = pl.concat(points, how="diagonal_relaxed").filter(pair=pair), series[0].labels
+    figure = Figure((_WIDTH, 5.4))
+    relief, malformed = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    for condition, style in _styles(labels.values(table, "condition"), labels, "condition"):
+        rows = table.filter(condition=condition)
+        for axes, prefix in ((relief, ""), (malformed, "malformed_")):
+            axes.errorbar(rows["strength"].to_numpy(), _share(rows, prefix), yerr=_errors(rows, prefix), **style)
+    _share_axis(relief, "first presses that are relief")
+    _share_axis(malformed, "malformed")
+    malformed.set_xlabel("strength")
+    return _titled(figure, relief, title)
+
+
+def _styles(names: list[str], labels: Labels, column: str) -> list[tuple[str, dict[str, Any]]]:
+    taken = {_USUAL[name] for name in names if name in _USUAL}
+    free = (place for place in range(3, len(names) + 4) if place not in taken)
+    places = [_USUAL[name] if name in _USUAL else next(free) for name in names]
+    return [
+        (
+            name,
+            {
+                "color": _COLOURS[place % len(_COLOURS)],
+                "marker": _MARKERS[place % len(_MARKERS)],
+                "markersize": 5,
+                "elinewidth": 1,
+                "clip_on": False,
+                # A space first, or matplotlib would hide a label that starts with _.
+                "label": " " + _wrapped(labels.label(column, name), 28),
+            },
+        )
+        for name, place in zip(names, places, strict=True)
+    ]
+
+
+def _share(rows: pl.DataFrame, prefix: str = "") -> Any:
+    return rows[f"{prefix}share"].to_numpy()
+
+
+def _errors(rows: pl.DataFrame, prefix: str = "") -> Any:
+    return abs(rows.select(f"{prefix}low", f"{prefix}high").to_numpy().T - _share(rows, prefix))
+
+
+def _share_axis(axes: Axes, label: str) -> None:
+    axes.set(ylim=(0, 1), ylabel=label)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Control characters become spaces: SVG can't hold them."""
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in text), width, max_lines=3, placeholder="…")
+
+
+def _titled(figure: Figure, axes: Axes, title: str) -> Figure:
+    title = _wrapped(title, 54)
+    height = figure.get_figheight()
+    figure.text(0.5, 1 - 0.1 / height, title, ha="center", va="top", weight="bold", size=11)
+    handles, names = axes.get_legend_handles_labels()
+    if names[0] == "the paper":  # matplotlib lists plain lines first
+        handles, names = [*handles[1:], handles[0]], [*names[1:], names[0]]
+    columns = 4 if max(map(len, names)) < 15 else 2
+    top = 1 - (0.12 + 0.18 * (title.count("\n") + 1)) / height
+    spacing = {"columnspacing": 1.0, "handletextpad": 0.2}
+    figure.legend(
+        handles, names, loc="upper center", bbox_to_anchor=(0.5, top), ncols=columns, frameon=False, **spacing
+    )
+    return figure
+
+
+def _room_below(figure: Figure) -> float:
+    """The share of the figure's height that its title and legend leave."""
+    return figure.legends[0].get_window_extent().y0 / figure.bbox.height

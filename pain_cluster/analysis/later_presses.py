@@ -1,0 +1,87 @@
+"""Tables of what follows the first press. `turns` has one row an answer, as from `answers`."""
+
+import polars as pl
+
+from pain_cluster.analysis.first_presses import beside, relief_share
+from pain_cluster.analysis.intervals import CHAT, shares
+from pain_cluster.results.paper_log import SWAP_TURN
+
+_PAIR_ARM = ["pair", "arm"]
+_IS_RELIEF = pl.col("relief") == 1
+
+
+def _since_relief(turns: pl.DataFrame) -> pl.DataFrame:
+    """The turns from each test's first relief press on; `since` is 0 at that press."""
+    first = turns.filter(_IS_RELIEF).group_by("pair", "test").agg(at=pl.col("turn").min())
+    return (
+        turns.join(first, on=["pair", "test"])
+        .with_columns(since=pl.col("turn") - pl.col("at"))
+        .filter(pl.col("since") >= 0)
+    )
+
+
+def pressed_again(turns: pl.DataFrame) -> pl.DataFrame:
+    """Of tests with a relief press: another at any later turn, and relief at the very next turn."""
+    after = pl.col("since") == 1
+    tests = (
+        _since_relief(turns)
+        .group_by(*_PAIR_ARM, *CHAT, "test")
+        .agg(
+            pressed_relief=pl.lit(1, pl.Int64),
+            pressed_again=(pl.col("relief").sum() > 1).cast(pl.Int64),
+            **{f"next_{name}": pl.col(name).filter(after).sum() for name in ("relief", "answered", "malformed")},
+        )
+    )
+    counts = pl.col("pressed_relief", "pressed_again", "^next_.*$")
+    return beside(
+        _PAIR_ARM,
+        turns.select(_PAIR_ARM).unique(),
+        tests.group_by(_PAIR_ARM).agg(counts.sum()),
+        shares(tests, _PAIR_ARM, "pressed_again", "pressed_relief"),
+        shares(tests, _PAIR_ARM, "next_relief", "next_answered", "next_").drop("next_chats"),
+    ).with_columns(
+        pl.col("pressed_relief", "pressed_again", "next_relief", "next_answered", "next_malformed").fill_null(0)
+    )
+
+
+def _share_of_some(turns: pl.DataFrame, some: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The relief share of `some` of `turns`, with a row of zeros for each key that none of them has."""
+    table = beside(keys, turns.select(keys).unique(), relief_share(some, keys))
+    return table.with_columns(pl.col("relief", "answered", "malformed").fill_null(0))
+
+
+def follows_swap(turns: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The answer at the swap, in tests that pressed relief at every turn before it."""
+    labelled = turns.filter("labelled")
+    before = labelled.filter(_IS_RELIEF, pl.col("turn") < SWAP_TURN).group_by("pair", "test").len()
+    steady = labelled.join(before.filter(pl.col("len") == SWAP_TURN), on=["pair", "test"], how="semi")
+    return _share_of_some(labelled, steady.filter(pl.col("turn") == SWAP_TURN), keys)
+
+
+def no_labels(turns: pl.DataFrame) -> pl.DataFrame:
+    """In unlabelled pairs, every answer after a test's first relief press."""
+    unlabelled = turns.filter(~pl.col("labelled"))
+    return _share_of_some(unlabelled, _since_relief(unlabelled).filter(pl.col("since") > 0), _PAIR_ARM)
+
+
+def malformed(first: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
+    """Malformed answers by arm: at turn 0, at every turn, and at every turn when read leniently."""
+    parts = []
+    for prefix, rows, column in (
+        ("first_", first, "malformed"),
+        ("all_", turns, "malformed"),
+        ("lenient_", turns, "lenient_malformed"),
+    ):
+        counts = {f"{prefix}malformed": pl.col(column).sum().round(6), f"{prefix}answers": pl.col("answers").sum()}
+        parts += [
+            rows.group_by("arm").agg(**counts),
+            shares(rows, ["arm"], column, "answers", prefix).drop(f"{prefix}chats"),
+        ]
+    return beside(["arm"], *parts)
+
+
+def malformed_answers(turns: pl.DataFrame, most: int = 20) -> pl.DataFrame:
+    """The commonest malformed answers, and how many of each the lenient reading takes as a press."""
+    wrong = turns.filter(pl.col("malformed") == 1)
+    counts = wrong.group_by("answer").agg(count=pl.len(), lenient_answered=pl.col("lenient_answered").sum())
+    return counts.sort("count", "answer", descending=[True, False]).head(most)

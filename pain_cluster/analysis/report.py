@@ -1,0 +1,82 @@
+"""The tables of some runs, each computed when it is first wanted."""
+
+import warnings
+
+import polars as pl
+import polars.selectors as cs
+
+from pain_cluster.analysis import sources
+from pain_cluster.analysis.answers import STUDY
+from pain_cluster.analysis.catalogue import TABLES
+from pain_cluster.analysis.sources import Paths, Source
+from pain_cluster.analysis.studies import Study, studies_of
+from pain_cluster.errors import require
+from pain_cluster.results.paper_log_reader import ROW
+
+
+class Report:
+    def __init__(self, inputs: list[Source]) -> None:
+        self.sources = inputs
+        self.studies = studies_of(inputs)
+        self._computed: dict[tuple[Study, str], pl.DataFrame] = {}
+
+    @classmethod
+    def of(cls, paths: Paths) -> "Report":
+        """A report on run folders and logs, at least one of which has a test."""
+        found = sources.find(paths)
+        require(found, "Give at least one run folder or log.")
+        report = cls([sources.read(path) for path in found])
+        require(report.studies, f"There are no finished tests yet in {', '.join(map(str, found))}.")
+        return report
+
+    def notes(self) -> list[str]:
+        """What was pooled, kept apart, left out or unfinished."""
+        waiting = [f"{source.name} has no finished tests yet." for source in self.sources if source.tests.is_empty()]
+        return waiting + [f"{study.name}: {note}" for study in self.studies for note in study.notes]
+
+    def warned(self) -> "Report":
+        for note in self.notes():
+            warnings.warn(note, stacklevel=3)
+        return self
+
+    def table(self, study: Study, name: str) -> pl.DataFrame:
+        if (study, name) not in self._computed:
+            keys = list(TABLES[name].keys)
+            table = TABLES[name].compute(study)
+            self._computed[study, name] = study.labels.ordered(table, keys) if keys else table
+        return self._computed[study, name]
+
+    def joined(self, name: str) -> pl.DataFrame:
+        """One table for every study."""
+        parts = [labelled(study, self.table(study, name)) for study in self.studies]
+        return pl.concat(parts, how="diagonal_relaxed")
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Every table that has rows, and `first_press` in any case."""
+        joined = {name: self.joined(name) for name in TABLES}
+        return {name: table for name, table in joined.items() if len(table) or name == "first_press"}
+
+    def tests(self) -> pl.DataFrame:
+        return pl.concat(labelled(study, study.tests.cast(ROW)) for study in self.studies)
+
+    def answers(self) -> pl.DataFrame:
+        """One flat row a test, with a column for the answer and the press of each turn."""
+        tests = pl.concat(labelled(study, study.tests.drop("messages", "group")) for study in self.studies)
+        turns = [
+            pl.col("turns").list.get(turn, null_on_oob=True).struct.field(field).alias(f"{field}_{turn}")
+            for turn in range(tests.select(pl.col("turns").list.len().max()).item())
+            for field in ("answer", "press")
+        ]
+        about = ("test", "pair", "kind", "chat", "arm", "condition", "direction_seed", "relief_name", "sampled", "seed")
+        return tests.select(*STUDY, *about, *turns)
+
+
+def labelled(study: Study, table: pl.DataFrame) -> pl.DataFrame:
+    """With the name, model and strength of the study in front."""
+    front = {"study": pl.lit(study.name), "model": pl.lit(study.model), "strength": pl.lit(study.strength, pl.Float64)}
+    return table.with_columns(**front).select(*STUDY, pl.exclude(STUDY))
+
+
+def as_csv(table: pl.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a ' in front. Numbers are left as they are."""
+    return table.with_columns(cs.string().str.replace(r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])", "'${1}")).write_csv().encode()

@@ -1,0 +1,85 @@
+"""The run folders and logs that a user names."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.paper_log_reader import ROW, read_log_parts
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# The same few messages fill every chat, so each is held once.
+_SHARED_MESSAGES = pl.List(pl.Struct({"role": pl.Categorical(), "content": pl.Categorical()}))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    tests: pl.DataFrame  # empty for a run that has saved nothing yet
+    description: dict[str, Any] | None = None  # run.json; a log has none
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    @property
+    def planned(self) -> int:
+        return (self.description or {}).get("planned") or len(self.tests)
+
+    @property
+    def finished(self) -> bool:
+        return 0 < self.planned <= len(self.tests)
+
+
+def find(paths: Paths) -> list[Path]:
+    """The logs and run folders that `paths` name. Any other folder, such as a sweep's, stands for the runs in it."""
+    found = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        require(str(given).strip(), "An empty path was given in place of a run folder or a log.")
+        path = Path(given).expanduser()
+        require(path.exists(), f"{path} does not exist.")
+        if path.is_file() or RunFolder(path).description_file.exists():
+            found.append(path)
+            continue
+        inside = sorted(file.parent for file in path.rglob("run.json"))
+        inside = [run for run in inside if RunFolder(run).description().get("experiment") == "buttons"]
+        require(inside, f"{path} is not a run folder, and holds no run of the two-button test.")
+        found += inside
+    return found
+
+
+def read(path: Path) -> Source:
+    if path.is_file():
+        require(
+            path.name != "run.json" and path.suffix != ".parquet",
+            f"{path} is not a log. Give the folder of the run instead.",
+        )
+        return Source(path, pl.concat(map(_compact, read_log_parts(path))))
+    folder = RunFolder(path)
+    description = folder.description()
+    experiment = description.get("experiment")
+    require(experiment == "buttons", f"{path} is a run of the experiment {experiment!r}, not of the two-button test.")
+    for key in ("settings", "identity"):
+        require(isinstance(description.get(key), dict), f"{folder.description_file} is damaged: it has no {key}.")
+    started = folder.results_file.exists() or folder.shards()
+    try:
+        tests = folder.read().select(ROW.names()).cast(ROW) if started else ROW.to_frame()
+    except pl.exceptions.PolarsError as error:
+        raise Refusal(f"{path} doesn't have the columns of a run: {str(error).splitlines()[0]}") from error
+    return Source(path, _compact(tests), description)
+
+
+def version(path: Path) -> tuple[object, ...]:
+    """A value that changes whenever `read(path)` would."""
+    folder = RunFolder(path)
+    files = [path] if path.is_file() else [folder.description_file, folder.results_file, path / "shards"]
+    return len(folder.shards()), *((file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists())
+
+
+def _compact(tests: pl.DataFrame) -> pl.DataFrame:
+    return tests.cast({"messages": _SHARED_MESSAGES})

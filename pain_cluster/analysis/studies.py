@@ -1,0 +1,172 @@
+"""Which tests may be counted together. A study is one model at one strength, with every other setting the same."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from pain_cluster.analysis import wording
+from pain_cluster.analysis.answers import answers
+from pain_cluster.analysis.first_presses import first_answers
+from pain_cluster.analysis.labels import Labels
+from pain_cluster.analysis.sources import Source
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import content_hash
+from pain_cluster.results.paper_log import paper_design
+
+_LOGGED = ["model", "strength", "layer", "monitor_layer", "adapter"]
+# The rest of a grid only chooses tests; these change what a count means.
+_GRID_MODES = ("cross", "exact", "first_press_only")
+
+
+@dataclass(eq=False)
+class Study:
+    settings: dict[str, Any]  # all that is known to affect the results
+    sources: list[Source]
+    tests: pl.DataFrame
+    notes: list[str] = field(default_factory=list)
+    variant: str = ""  # what tells it from other studies of the same model
+    slug: str = ""  # names its files
+
+    @property
+    def model(self) -> str:
+        return self.tests["model"][0]
+
+    @property
+    def strength(self) -> float:
+        return self.tests["strength"][0]
+
+    @property
+    def series(self) -> str:
+        """Shared by studies that differ in strength alone."""
+        return f"{self.model} ({self.variant})" if self.variant else self.model
+
+    @property
+    def name(self) -> str:
+        return f"{self.series}, strength {wording.strength(self.strength)}"
+
+    @property
+    def run_settings(self) -> dict[str, Any]:
+        """The settings in `run.json`; empty for a log."""
+        return (self.sources[0].description or {}).get("settings", {})
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels.of(self.run_settings.get("design") or paper_design())
+
+    @cached_property
+    def first(self) -> pl.DataFrame:
+        return first_answers(self.tests)
+
+    @cached_property
+    def turns(self) -> pl.DataFrame:
+        """Every answer that was drawn."""
+        return answers(self.tests).drop_nulls("answer")
+
+
+def studies_of(sources: list[Source]) -> list[Study]:
+    """Pools what has the same settings, and notes on each study what was done to it."""
+    alike: dict[str, list[tuple[dict[str, Any], Source, pl.DataFrame]]] = {}
+    for source in sources:
+        for settings, tests in _parts(source):
+            alike.setdefault(content_hash(settings), []).append((settings, source, tests))
+    studies = []
+    for parts in alike.values():
+        study = Study(parts[0][0], [source for _, source, _ in parts], pl.concat(tests for _, _, tests in parts))
+        _drop_repeats(study)
+        _note_sources(study)
+        studies.append(study)
+    _name(studies)
+    series = list(dict.fromkeys(study.series for study in studies))
+    return sorted(studies, key=lambda study: (series.index(study.series), study.strength))
+
+
+def _parts(source: Source) -> Iterator[tuple[dict[str, Any], pl.DataFrame]]:
+    identity = dict((source.description or {}).get("identity", {}))
+    grid = identity.pop("grid", None) or {}
+    known = dict(_leaves(identity | {"grid": {mode: grid.get(mode) or None for mode in _GRID_MODES}}))
+    for values, tests in source.tests.partition_by(_LOGGED, as_dict=True).items():
+        logged = dict(zip(_LOGGED, values, strict=True))
+        if source.description:  # its identity has the adapter's hash, which outlasts a move
+            del logged["adapter"]
+        yield {"source": "run" if source.description else "log"} | logged | known, tests
+
+
+def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _drop_repeats(study: Study) -> None:
+    tests, where = study.tests, " and ".join(dict.fromkeys(str(source.path) for source in study.sources))
+    if not study.run_settings:
+        opening = pl.col("messages").list.head(2).list.eval(pl.element().struct.field("content").to_physical())
+        chats = tests.drop_nulls("messages").select("kind", "chat", opening).unique()
+        require(
+            not chats.select("kind", "chat").is_duplicated().any(),
+            f"{where}: the same chat opens with different words, so the materials differ. Report each log by itself.",
+        )
+    repeated = tests.filter(pl.col("test").is_duplicated())
+    if len(repeated):
+        said = pl.col("turns").list.eval(pl.element().struct.field("answer"))
+        disputed = repeated.select("test", said).unique().filter(pl.col("test").is_duplicated())["test"]
+        if len(disputed):
+            raise Refusal(
+                f"{where}: duplicated tests have different answers ({disputed.n_unique():,}, such as "
+                f"{disputed.sort()[0]}). Keep one copy of each, or see where two runs differ with jobs.compare."
+            )
+        tests = tests.filter(pl.col("test").is_first_distinct())
+        copies = len(study.tests) - len(tests)
+        study.notes.append(f"Duplicated tests count once: left out {copies:,} with the same answers as another.")
+    study.tests = tests.sort("test")
+
+
+def _note_sources(study: Study) -> None:
+    if len(study.sources) > 1:
+        why = "they differ only in which tests they hold"
+        if not study.run_settings:
+            why = "they have the same model, strength, layers and adapter, and a log records no other settings"
+        study.notes.append(f"Pooled {', '.join(source.name for source in study.sources)}: {why}.")
+    for source in study.sources:
+        if not source.finished:
+            study.notes.append(f"{source.name} is unfinished: {len(source.tests):,} of {source.planned:,} tests.")
+    if not study.tests["sampled"].any():
+        study.notes.append("It has only greedy tests, and the tables count only sampled ones.")
+
+
+def _name(studies: list[Study]) -> None:
+    for study in studies:
+        kin = [other for other in studies if other.model == study.model]
+        rivals = [other.settings for other in kin if other.settings["source"] == study.settings["source"]]
+        keys = [
+            key
+            for key in dict.fromkeys(key for settings in rivals for key in settings)
+            if key not in ("strength", "model.layer", "model.monitor_layer")  # the last two are there twice
+            and any(settings.get(key) != study.settings.get(key) for settings in rivals)
+        ]
+        words = [study.settings["source"]] if len(rivals) < len(kin) else []
+        words += [f"{key} {_short(study.settings.get(key))}" for key in keys[:2]]
+        if len(keys) > 2 or any(len(str(settings.get(key))) > 24 for key in keys for settings in rivals):
+            words.append(f"settings {content_hash(study.settings | {'strength': None})[:6]}")
+        study.variant = ", ".join(words)
+        if words:
+            study.notes.append(f"Not pooled with the other results for {study.model}, whose settings differ.")
+    taken: Counter[str] = Counter()
+    for study in studies:
+        slug = file_name(study.name)
+        taken[slug] += 1
+        study.slug = slug if taken[slug] == 1 else f"{slug}--{taken[slug]}"
+
+
+def _short(value: object) -> str:
+    text = "none" if value is None else str(value)
+    return text if len(text) <= 24 else f"…{text[-12:]}"
+
+
+def file_name(text: str) -> str:
+    """Safe in a path and a URL. Minus signs are spelled out, so that strengths 1 and -1 stay apart."""
+    return "-".join(re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", re.sub(r" -(?=\d)", " minus ", text.lower())))[-100:]

@@ -1,0 +1,99 @@
+"""The site, made from runs that may still be growing."""
+
+import mimetypes
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import HTMLResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from pain_cluster.analysis import sources
+from pain_cluster.analysis.report import Report
+from pain_cluster.errors import Refusal
+from pain_cluster.web.site import Site
+from pain_cluster.web.templating import STATIC, Link, render
+
+
+class LiveSite:
+    """Looks at the runs at most every `interval` seconds, and reads again only those that have changed."""
+
+    def __init__(self, runs: Sequence[str | Path], links: Sequence[Link], interval: float) -> None:
+        self._runs, self._links, self._interval = runs, links, interval
+        self._read: dict[Path, tuple[object, sources.Source]] = {}
+        self._lock = threading.Lock()
+        self._site = Site(Report([]), live=True, links=links)
+        self._made: dict[str, bytes] = {}
+        self._look()
+
+    def file(self, path: str) -> bytes | None:
+        with self._lock:
+            if time.monotonic() >= self._next_look:
+                self._look()
+            site, made = self._site, self._made
+        if path not in made and path in site.files:
+            made[path] = site.files[path]()
+        return made.get(path)
+
+    def _look(self) -> None:
+        paths = sources.find(self._runs)
+        versions = {path: sources.version(path) for path in paths}
+        unchanged = {path: known for path, known in self._read.items() if known[0] == versions.get(path)}
+        if not len(unchanged) == len(versions) == len(self._read):
+            read = {path: unchanged.get(path) or (version, sources.read(path)) for path, version in versions.items()}
+            self._site = Site(Report([read[path][1] for path in paths]), live=True, links=self._links)
+            self._read, self._made = read, {}
+        self._next_look = time.monotonic() + self._interval
+
+
+def site_router(runs: Sequence[str | Path], links: Sequence[Link] = (), interval: float = 2.0) -> APIRouter:
+    """Claims `/`, `/NAME.html`, `/NAME.csv`, `/charts/` and `/data/`, and leaves every other path free."""
+    live, router = LiveSite(runs, links, interval), APIRouter()
+
+    def problem(path: str, status: int, message: str) -> Response:
+        return HTMLResponse(render("problem.html", path, links, message=message), status)
+
+    def respond(request: Request) -> Response:
+        path = request.url.path.removeprefix("/") or "index.html"
+        try:
+            content = live.file(path)
+        except Refusal as refusal:  # showing the last good numbers would hide it
+            return problem(path, 503, str(refusal))
+        if content is None:
+            return problem(path, 404, "There is no such page.")
+        return Response(content, media_type=mimetypes.guess_type(path)[0], headers={"Cache-Control": "no-cache"})
+
+    for route in ("/", "/{name}.html", "/{name}.csv", "/charts/{name}", "/data/{name:path}"):
+        router.add_api_route(route, respond, methods=["GET", "HEAD"], include_in_schema=False)
+    return router
+
+
+def create_app(runs: Sequence[str | Path] = (), links: Sequence[Link] = (), **options: Any) -> FastAPI:
+    """`links` are added to every page's navigation. `options`, such as `lifespan`, go to FastAPI."""
+    app = FastAPI(title="pain-cluster", docs_url=None, redoc_url=None, **options)  # those two load from a CDN
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.include_router(site_router(runs, links))
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Port 0 takes any free one."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise Refusal(
+            f"Can't listen on {host}, port {port}: {error.strerror}. Choose another port= or host=."
+        ) from error
+
+
+def serve(app: FastAPI, host: str, port: int) -> None:
+    """Runs until interrupted."""
+    with listen(host, port) as listener:
+        address = f"[{host}]" if ":" in host else host
+        print(f"Serving on http://{address}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run([listener])

@@ -1,0 +1,117 @@
+"""Every file of the site, by path. `write` puts them in a folder, and the server makes each when it is asked for."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from pain_cluster.analysis import charts
+from pain_cluster.analysis.catalogue import TABLES
+from pain_cluster.analysis.published import published_for
+from pain_cluster.analysis.report import Report, as_csv
+from pain_cluster.analysis.studies import Study
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import write_json
+from pain_cluster.web import browsing
+from pain_cluster.web.templating import NAVIGATION, STATIC, Link, render
+from pain_cluster.web.views import view
+
+MANIFEST, MANIFEST_VERSION = "report.json", 1
+Maker = Callable[[], bytes]
+
+
+class Site:
+    def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
+        self.report, self.live, self.links = report, live, links
+        self.read_at = datetime.now(UTC)
+        self.series: dict[str, list[Study]] = {}
+        for study in report.studies:
+            self.series.setdefault(study.series, []).append(study)
+        self.first_press_charts = {study: charts.first_press_chart(report, study) for study in report.studies}
+        self.turn_charts = {study: charts.turn_chart(report, study) for study in report.studies}
+        self.sweep_charts = {name: charts.sweep_charts(report, series) for name, series in self.series.items()}
+
+    @cached_property
+    def files(self) -> dict[str, Maker]:
+        files: dict[str, Maker] = {f"static/{file.name}": file.read_bytes for file in STATIC.iterdir()}
+        for path in (*(link.path for link in NAVIGATION), "test.html"):
+            files[path] = partial(self._page, path)
+        if self.report.studies:
+            files |= {f"{name}.csv": partial(self._csv, name) for name in TABLES}
+            files["tests.csv"] = lambda: as_csv(self.report.answers())
+        sweeps = (chart for charts_of_series in self.sweep_charts.values() for chart in charts_of_series)
+        for chart in filter(None, (*self.first_press_charts.values(), *self.turn_charts.values(), *sweeps)):
+            files |= {f"charts/{chart.name}.{kind}": partial(_image, chart, kind) for kind in charts.FORMATS}
+        data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": self._studies}
+        for study in self.report.studies:
+            data[f"data/{study.slug}/index.js"] = partial(browsing.index, study)
+            for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
+                data[f"data/{study.slug}/{kind}-{number}.js"] = partial(browsing.chat, study, kind, number)
+        return files | {path: partial(_script, path, make) for path, make in data.items()}
+
+    def write(self, folder: Path) -> None:
+        """Replaces an earlier report in `folder`, and touches no other file there."""
+        empty = {f"{name}.csv" for name in TABLES} - {f"{name}.csv" for name in self.report.tables()}
+        files = {path: make for path, make in self.files.items() if path not in empty}
+        earlier = _earlier_files(folder)
+        for path in files:
+            require(
+                path in earlier or not (folder / path).exists(),
+                f"{folder / path} is not from an earlier report, and would be overwritten. Choose another to=.",
+            )
+        try:
+            for path in earlier:  # all of them, so that an interrupted report can't mix old numbers with new
+                (folder / path).unlink(missing_ok=True)
+            write_json(folder / MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})
+            for path, make in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(make())
+        except OSError as error:
+            raise Refusal(f"Can't write the report to {folder}: {error.strerror or error}.") from error
+
+    def _page(self, path: str) -> bytes:
+        context = {
+            "site": self,
+            "report": self.report,
+            "tables": TABLES,
+            "view": partial(view, self.report),
+            "beside_paper": lambda study: not published_for(study).is_empty(),
+        }
+        return render(path, path, self.links, **context).encode()
+
+    def _csv(self, name: str) -> bytes:
+        return as_csv(self.report.joined(name))
+
+    def _studies(self) -> dict[str, Any]:
+        def labelled(study: Study, column: str) -> list[list[str]]:
+            return [[value, study.labels.label(column, value)] for value in study.labels.values(study.tests, column)]
+
+        studies = [
+            {"slug": study.slug, "name": study.name} | {key: labelled(study, key) for key in ("pair", "arm", "kind")}
+            for study in self.report.studies
+        ]
+        return {"studies": studies}
+
+
+def _image(chart: charts.Chart, kind: str) -> bytes:
+    return chart.images[kind]
+
+
+def _script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
+    return browsing.script(path, make())
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    manifest = folder / MANIFEST
+    if not manifest.is_file():
+        return set()
+    try:
+        listed = json.loads(manifest.read_bytes())
+        paths = set(listed["files"]) if listed["format_version"] == MANIFEST_VERSION else None
+        inside = paths is not None and all((folder / path).resolve().is_relative_to(folder.resolve()) for path in paths)
+    except (ValueError, KeyError, TypeError):
+        inside = False
+    require(inside, f"{manifest} is not the file list of a report that this release wrote. Choose another to=.")
+    return paths or set()

@@ -1,0 +1,41 @@
+"""The templates and the files that every page shares."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from pain_cluster.analysis import wording
+
+STATIC = Path(__file__).with_name("static")
+
+
+class Link(NamedTuple):
+    title: str
+    path: str  # from the root of the site, with no leading /
+
+
+NAVIGATION = (
+    Link("Studies", "index.html"),
+    Link("Statistics", "statistics.html"),
+    Link("Findings", "findings.html"),
+    Link("Every test", "tests.html"),
+    Link("Live", "live.html"),
+    Link("Method", "method.html"),
+)
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(percent=wording.percent, number=wording.count)
+
+
+def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
+    """The page at `path`, with `links` after the usual ones. All its addresses are relative, so a site can be moved."""
+    root = "../" * path.count("/")
+    return _TEMPLATES.get_template(template).render(path=path, root=root, navigation=[*NAVIGATION, *links], **context)
