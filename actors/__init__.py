@@ -1,1 +1,6 @@
 """The Ray side: actors, and starting or joining a cluster."""
+
+from actors.environment import settle_in
+
+# A Ray process imports this package to find the code it was sent, and only then unpickles that code's arguments.
+settle_in()

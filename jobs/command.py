@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import re
 import signal
 import sys
@@ -24,6 +25,7 @@ from pain_cluster.errors import Refusal, require
 # By path, so that a `conf/` in the user's own folder can't stand in for it.
 CONF = Path(__file__).resolve().parent.parent / "conf"
 Settings = TypeVar("Settings")
+_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def run(name: str, usage: str | None, schema: type, action: str, sweeps: bool = False) -> NoReturn:
@@ -41,6 +43,7 @@ def run(name: str, usage: str | None, schema: type, action: str, sweeps: bool = 
     if sweeps:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as KEY=A,B")
     arguments = parser.parse_intermixed_args()
+    os.environ.update(_QUIET | dict(os.environ))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         multirun = sweeps and arguments.multirun
@@ -71,7 +74,7 @@ def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], fo
                 search_path = GlobalHydra.instance().config_loader().get_search_path()
                 search_path.append("command-line", f"file://{Path(folder).resolve()}")
             config: DictConfig = compose(name, [_quoted(override) for override in overrides])
-        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config)))
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise Refusal(_explained(error)) from error
     assert isinstance(settings, schema)

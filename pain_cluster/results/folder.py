@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import atomic, write_json
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT_VERSION = 1
 _WORK_KEY = b"pain_cluster.work"
@@ -71,9 +73,21 @@ class RunFolder:
         except OSError as error:
             raise Refusal(f"Can't write to {self.path}: {error.strerror}.") from error
         try:
+            self.lock_for_shards().release()  # the writer of a launch that was killed outlives it by moments
+            for scrap in [*self.path.glob(".*.tmp"), *self.path.glob("shards/.*.tmp")]:
+                scrap.unlink()
             yield
         finally:
             lock.release()
+
+    def lock_for_shards(self) -> filelock.BaseFileLock:
+        """Held by the process that adds shards, for as long as it could add one."""
+        lock = filelock.FileLock(self.path / ".shards.lock", timeout=120, thread_local=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise Refusal(f"The writer of an earlier launch still has {self.path} open.") from None
+        return lock
 
     def require_identity(self, identity: dict[str, Any]) -> None:
         """Refuses to add to results that other settings made. Keys not yet known are left out of `identity`."""
@@ -116,14 +130,18 @@ class RunFolder:
 
     def merge(self) -> None:
         """Writes `results.parquet`, in an order that doesn't depend on how the run went."""
+        import polars as pl  # here, to keep it out of the writer
+
         with atomic(self.results_file) as scratch:
             try:
                 pl.scan_parquet(self.shards(), glob=False).sort("test").sink_parquet(scratch, row_group_size=2048)
             except pl.exceptions.PolarsError as error:
                 raise OSError(str(error)) from error
 
-    def read(self, columns: list[str] | None = None) -> pl.DataFrame:
+    def read(self, columns: list[str] | None = None) -> "pl.DataFrame":
         """Every test saved so far, whether or not the run is whole."""
+        import polars as pl
+
         self.description()
         files = [self.results_file] if self.results_file.exists() else self.shards()
         require(files, f"{self.path} has no finished tests yet.")

@@ -1,0 +1,182 @@
+"""Starting the embedded Ray or joining an existing one, and finding out what it has."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+from unittest import mock
+
+import ray
+from ray._private import ray_constants
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from actors.environment import private_home
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.shape import Shape
+from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.hardware import Hardware, hardware_here, ranks_for
+
+Result = TypeVar("Result")
+_OBJECT_STORE_BYTES = 2 << 30  # a 70B model's adapter is the largest thing in it
+
+
+class Node(NamedTuple):
+    id: str
+    cpus: float
+    gpus: int
+
+
+class Cluster(ExitStack):
+    """Ray starts when it is first needed, and what was started ends with the `with` block."""
+
+    def __init__(self, config: ClusterConfig, say: Callable[[str], None] = print) -> None:
+        super().__init__()
+        self.config, self.say = config, say
+        self.connected = False
+
+    def connect(self) -> None:
+        if self.connected:
+            return
+        self.callback(ray.shutdown)
+        context = self._start() if self.config.name == "local" else self._join()
+        self.connected = True
+        if context.dashboard_url:
+            self.say(f"Ray dashboard: http://{context.dashboard_url} (`ray get-auth-token` prints its token)")
+
+    def _start(self) -> Any:
+        environment = self.enter_context(private_home())
+        self.callback(ray.shutdown)  # before its home goes
+        # Ray read this variable on import.
+        self.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        home = os.environ.get("HOME")
+        self.enter_context(mock.patch.dict(os.environ, environment))
+        try:
+            return ray.init(
+                address="local",
+                num_gpus=self._gpus_here,
+                object_store_memory=_OBJECT_STORE_BYTES if self._gpus_here else _OBJECT_STORE_BYTES // 4,
+                include_dashboard=True,
+                dashboard_host="127.0.0.1",
+                dashboard_port=_free_port(self.config.dashboard_port),
+                _metrics_export_port=self.config.metrics_port,
+                logging_level=logging.WARNING,
+            )
+        finally:
+            os.environ["HOME"] = home or environment["HOME"]
+
+    def _join(self) -> Any:
+        address = self.config.address or "auto"
+        require("://" not in address, f"cluster.address is {address}; cluster=existing takes the head's HOST:PORT.")
+        try:
+            if self.config.address:  # Ray itself would go on trying for many minutes
+                host, _, port = address.rpartition(":")
+                socket.create_connection((host, int(port)), timeout=10).close()
+            return ray.init(address=address, logging_level=logging.WARNING)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise Refusal(f"Can't join the Ray cluster at {address}. Is this one of its nodes? {error}") from error
+
+    @cached_property
+    def _gpus_here(self) -> int:
+        import torch
+
+        return 0 if self.config.device == "cpu" else torch.cuda.device_count()
+
+    def nodes(self) -> list[Node]:
+        self.connect()
+        return [
+            Node(node["NodeID"], node["Resources"].get("CPU", 0), int(node["Resources"].get("GPU", 0)))
+            for node in ray.nodes()
+            if node["Alive"]
+        ]
+
+    @cached_property
+    def device(self) -> str:
+        if self.config.name == "local":
+            require(
+                self._gpus_here or self.config.device != "cuda", "cluster.device is cuda, but there is no GPU here."
+            )
+        if self.config.device != "auto":
+            return self.config.device
+        gpus = self._gpus_here if self.config.name == "local" else any(node.gpus for node in self.nodes())
+        return "cuda" if gpus else "cpu"
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        """Of one node that can run a model. The others are taken to be like it."""
+        if self.config.name == "local" and self.device == "cpu":
+            return hardware_here("cpu")
+        return self._on_a_node(1, hardware_here, self.device)
+
+    def ranks(self, shape: Shape, dtype: str, engine: EngineConfig) -> int:
+        hardware = self.hardware
+        gpus_a_node = max(node.gpus for node in self.nodes()) if self.device == "cuda" else 0
+        return ranks_for(shape, dtype, engine, hardware, gpus_a_node)
+
+    def call(self, doing: str, shape: Shape, dtype: str, function: Callable[..., Result], *args: Any) -> Result:
+        """Runs `function` as a Ray task, with as many GPUs as a model of that shape needs."""
+        gpus = self.ranks(shape, dtype, EngineConfig())
+        self.connect()
+        self.say(f"{doing}...")
+        return self._on_a_node(gpus, function, *args)
+
+    def _on_a_node(self, gpus: int, function: Callable[..., Result], *args: Any) -> Result:
+        self.connect()
+        cores = max(node.cpus for node in self.nodes())
+        bundle = {"GPU": gpus, "CPU": 1} if self.device == "cuda" else {"CPU": 1}
+        place = ray.util.placement_group([bundle])
+        try:
+            require(place.wait(self.config.wait_seconds), self.no_place(bundle.get("GPU", 0)))
+            # One call a process, so that it gives its memory back.
+            task = ray.remote(max_calls=1, num_gpus=bundle.get("GPU", 0))(_with_threads).options(
+                name=function.__name__, scheduling_strategy=PlacementGroupSchedulingStrategy(place)
+            )
+            return result_of(task.remote(max(int(cores), 1), function, *args))
+        except ray.exceptions.RayError as error:
+            raise Refusal(f"{function.__name__} failed on the cluster: {cause_of(error)}") from error
+        finally:
+            ray.util.remove_placement_group(place)
+
+    def no_place(self, gpus: int) -> str:
+        wanted = f"{gpus} free GPU(s) and a CPU" if gpus else "a free CPU"
+        nodes = self.nodes()
+        return (
+            f"No node had {wanted} within cluster.wait_seconds={self.config.wait_seconds:g}. The cluster has "
+            f"{len(nodes)} node(s), {sum(n.gpus for n in nodes)} GPU(s) and {sum(n.cpus for n in nodes):g} CPU(s)."
+        )
+
+
+def _with_threads(threads: int, function: Callable[..., Result], *args: Any) -> Result:
+    import torch
+
+    torch.set_num_threads(threads)  # Ray would allow one for each CPU reserved
+    return function(*args)
+
+
+def result_of(reference: Any) -> Any:
+    """`ray.get`, with a refusal raised as itself and not wrapped in a remote traceback."""
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, Refusal):
+            raise error.cause from None
+        raise
+
+
+def cause_of(error: Exception) -> str:
+    """One line on why a task or an actor failed. The whole account goes to the log."""
+    logging.getLogger(__name__).error("%s", error)
+    cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
+    return f"{type(cause).__name__}: {(str(cause).strip().splitlines() or [''])[0]}"
+
+
+def _free_port(wanted: int) -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,136 @@
+"""Keeps a worker in every place that the cluster has for one, as workers and nodes come and go."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from actors.cluster import Cluster, Node, cause_of, result_of
+from actors.worker import Worker
+from pain_cluster.errors import Refusal, require
+from pain_cluster.running.progress import Status
+
+_PLACE_SECONDS = 15  # before trying another node, when other jobs have this one's GPUs
+
+
+@dataclass
+class Member:
+    name: str
+    node: str
+    threads: int
+    place: Any
+    since: float = field(default_factory=time.monotonic)
+    actor: Any = None
+    running: Any = None
+
+
+class Crew:
+    def __init__(
+        self, cluster: Cluster, launch: str, wanted: int | None, ranks: int, scheduler: Any, start: Callable[[Any], Any]
+    ) -> None:
+        """`start` sets a new worker running, and gives the call's reference."""
+        self.cluster, self.launch, self.wanted, self.scheduler, self.start = cluster, launch, wanted, scheduler, start
+        self.gpus = ranks if cluster.device == "cuda" else 0
+        self.members: list[Member] = []
+        self.numbers = itertools.count(1)
+        self.failed_loads: Counter[str] = Counter()
+        self.passed_over: Counter[str] = Counter()
+        self.last_staffed = time.monotonic()
+        self.losses = self.done_at_last_loss = self.largest = 0
+        if wanted and self.gpus and cluster.config.name == "local":
+            places = sum(self._places(node) for node in cluster.nodes())
+            require(wanted <= places, f"workers is {wanted}, but the GPUs here have room for {places}.")
+
+    def tend(self, status: Status) -> None:
+        nodes = self.cluster.nodes()
+        for member in list(self.members):
+            if member.actor is None:
+                self._seat(member)
+            elif why := self._trouble(member, status, nodes):
+                self._lose(member, why, status, nodes)
+        self._hire(nodes)
+        self.largest = max(self.largest, len(self.members))
+        if any(member.actor for member in self.members):
+            self.last_staffed = time.monotonic()
+        elif time.monotonic() - self.last_staffed > self.cluster.config.wait_seconds:
+            raise Refusal(self.cluster.no_place(self.gpus))
+
+    def _places(self, node: Node) -> int:
+        if not node.cpus or self.failed_loads[node.id] >= self.cluster.config.attempts:
+            return 0
+        return node.gpus // self.gpus if self.gpus else self.wanted or 1
+
+    def _hire(self, nodes: list[Node]) -> None:
+        while self.wanted is None or len(self.members) < self.wanted:
+            taken = Counter(member.node for member in self.members)
+            free = [node for node in nodes if taken[node.id] < self._places(node)]
+            if not free:
+                return
+            node = min(free, key=lambda node: (self.passed_over[node.id], taken[node.id]))
+            cores = node.cpus / self._places(node)
+            bundle = {"CPU": min(int(cores * 100) / 100, 1)} | ({"GPU": self.gpus} if self.gpus else {})
+            place = ray.util.placement_group([bundle], bundle_label_selector=[{"ray.io/node-id": node.id}])
+            self.members.append(Member(f"worker-{next(self.numbers)}", node.id, max(int(cores), 1), place))
+
+    def _seat(self, member: Member) -> None:
+        if member.place.wait(0.01):
+            (bundle,) = member.place.bundle_specs
+            options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{member.name}-{self.launch}"}
+            worker = ray.remote(Worker).options(
+                scheduling_strategy=PlacementGroupSchedulingStrategy(member.place), **options
+            )
+            ray.get(self.scheduler.join.remote(member.name))
+            member.actor, member.since = worker.remote(member.name, member.threads), time.monotonic()
+            member.running = self.start(member.actor)
+        elif time.monotonic() - member.since > _PLACE_SECONDS:
+            self.passed_over[member.node] += 1
+            self._dismiss(member)
+
+    def _trouble(self, member: Member, status: Status, nodes: list[Node]) -> str | None:
+        config = self.cluster.config
+        if all(node.id != member.node for node in nodes):
+            return "its node left the cluster"
+        if ray.wait([member.running], timeout=0)[0]:
+            try:
+                result_of(member.running)  # a refusal, such as a failed start-up check, stops the run
+            except ray.exceptions.RayError as error:
+                return cause_of(error)
+        elif member.name not in status.silence:
+            if time.monotonic() - member.since > config.load_seconds:
+                return f"it was still loading after cluster.load_seconds={config.load_seconds:g}"
+        elif status.silence[member.name] > config.hang_seconds:
+            return f"it was silent for cluster.hang_seconds={config.hang_seconds:g}"
+        return None
+
+    def _lose(self, member: Member, why: str, status: Status, nodes: list[Node]) -> None:
+        self.cluster.say(f"Lost {member.name} ({why}). Its tests go back in the queue.")
+        self._dismiss(member)
+        ray.get(self.scheduler.leave.remote(member.name, f"its worker was lost ({why})"))
+        if member.name not in status.silence and any(node.id == member.node for node in nodes):
+            self.failed_loads[member.node] += 1
+            require(self.members or any(map(self._places, nodes)), f"No worker could load the model: {why}")
+        self.losses = 1 + (self.losses if status.done == self.done_at_last_loss else 0)
+        self.done_at_last_loss = status.done
+        patience = 10 + self.cluster.config.attempts * self.largest
+        require(
+            self.losses <= patience, f"{self.losses} workers in a row were lost with nothing saved; the last: {why}"
+        )
+
+    def _dismiss(self, member: Member) -> None:
+        if member.actor is not None:
+            ray.kill(member.actor)
+        ray.util.remove_placement_group(member.place)
+        self.members.remove(member)
+
+    def wait_for_saves(self, status: Status, seconds: float) -> None:
+        if working := [member.running for member in self.members if member.name in status.silence]:
+            ray.wait(working, num_returns=len(working), timeout=seconds)
+
+    def dismiss_all(self) -> None:
+        for member in list(self.members):
+            self._dismiss(member)

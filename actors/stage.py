@@ -1,0 +1,96 @@
+"""Runs studies that share one loaded model: a scheduler, a writer and a crew of workers."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from actors.cluster import Cluster, cause_of
+from actors.crew import Crew
+from actors.scheduler import Scheduler
+from actors.writer import Writer
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.package import Package
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.leases import Unit
+from pain_cluster.running.progress import Status
+from pain_cluster.running.study import Study
+
+_POLL_SECONDS = 0.25
+_SAVING_SECONDS = 45  # for workers to end their step and hand in what has finished
+
+
+@dataclass
+class Stage:
+    package: Package
+    engine: EngineConfig
+    studies: Sequence[Study]
+    folders: Sequence[RunFolder]
+
+    def __post_init__(self) -> None:
+        self.package = self.package.serving(self.studies)
+        self.chats, self.tests = self._missing()
+
+    def _missing(self) -> tuple[list[list[Unit]], int]:
+        """Groups with the same id in several studies make one unit."""
+        chats: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
+        chat_of: dict[str, str] = {}
+        tests = 0
+        for i, (study, folder) in enumerate(zip(self.studies, self.folders, strict=True)):
+            saved = folder.saved().groups
+            for groups in study.groups():
+                for group in groups:
+                    if group not in saved:
+                        chat = chats[chat_of.setdefault(group, groups[0])]
+                        chat[group] = (*chat.get(group, ()), i)
+                        tests += study.cost(group).tests
+        shared: dict[tuple[int, ...], tuple[int, ...]] = {}  # one tuple for all the units that can share it
+        return [[Unit(g, shared.setdefault(i, i)) for g, i in chat.items()] for chat in chats.values()], tests
+
+    def run(self, cluster: Cluster, workers: int | None, watch: Callable[[Status], None]) -> Status:
+        """Returns when every test is saved or recorded as failed. However it ends, what has finished is saved."""
+        ranks = cluster.ranks(self.package.shape, self.package.dtype, self.engine)
+        cluster.connect()
+        launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+        scheduler = _beside_us(Scheduler, launch).remote(launch, self.chats, self.tests, cluster.config.attempts)
+        writer = _beside_us(Writer, launch).remote(launch, list(self.folders), scheduler)
+        package, studies = ray.put(self.package), ray.put(self.studies)
+        engine, save_seconds = replace(self.engine, tensor_parallel=ranks), cluster.config.save_seconds
+
+        def start(worker: Any) -> Any:
+            return worker.run.remote(package, engine, cluster.device, studies, scheduler, writer, save_seconds)
+
+        crew, status = Crew(cluster, launch, workers, ranks, scheduler, start), Status(self.tests)
+        try:
+            while True:
+                status, _ = ray.get([scheduler.status.remote(), writer.ping.remote()])
+                require(status.error is None, str(status.error))
+                watch(status)
+                if status.finished:
+                    return status
+                crew.tend(status)
+                time.sleep(_POLL_SECONDS)
+        except (KeyboardInterrupt, Refusal):
+            if status.silence and not status.error:
+                cluster.say("Stopping, and saving what has finished...")
+                ray.get(scheduler.stop.remote())
+                crew.wait_for_saves(status, _SAVING_SECONDS)
+            raise
+        except ray.exceptions.RayError as error:
+            raise Refusal(f"The scheduler or the writer died ({cause_of(error)}). Launch again to go on.") from error
+        finally:
+            crew.dismiss_all()
+            ray.kill(writer)
+            ray.kill(scheduler)
+
+
+def _beside_us(actor: type, launch: str) -> Any:
+    """On the launcher's node, which has the run folder and without which the run ends anyway."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    return ray.remote(actor).options(name=f"{actor.__name__.lower()}-{launch}", num_cpus=0, scheduling_strategy=here)

@@ -1,0 +1,106 @@
+"""The actor that hosts one engine and runs what the scheduler leases to it."""
+
+import itertools
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+from filelock import BaseFileLock, FileLock, Timeout
+
+from actors.title import describe
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.engine import Engine
+from pain_cluster.models.package import Package, node_cache
+from pain_cluster.running.progress import Beat
+from pain_cluster.running.study import Study
+from pain_cluster.running.workshop import Workshop
+
+_BEAT_SECONDS, _HUNGRY_SECONDS = 1.0, 0.02
+_SHARD_TESTS = 1000
+
+
+class EngineHost:
+    """An actor with a model of its own."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self.name, self.threads = name, threads
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def load(self, package: Package, config: EngineConfig, device: str) -> Engine:
+        import torch
+
+        describe(f"{self.name}: loading")
+        torch.set_num_threads(self.threads)
+        os.environ["OMP_NUM_THREADS"] = str(max(self.threads // (config.tensor_parallel or 1), 1))  # for the ranks
+        self.compile_cache = _own_compile_cache()
+        return package.load(config, device)
+
+
+def _own_compile_cache() -> BaseFileLock:
+    """Takes the first of this node's caches that no live worker has: workers that compile into one corrupt it."""
+    for slot in itertools.count():
+        folder = node_cache() / "compiled" / str(slot)
+        lock = FileLock(folder / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            continue
+        for variable in ("VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+            os.environ[variable] = str(folder / variable.split("_")[0].lower())
+        break
+    return lock
+
+
+class Worker(EngineHost):
+    def run(
+        self,
+        package: Package,
+        config: EngineConfig,
+        device: str,
+        studies: Sequence[Study],
+        scheduler: Any,
+        writer: Any,
+        save_seconds: float,
+    ) -> None:
+        self.shop = Workshop(self.load(package, config, device), studies)
+        self.scheduler, self.writer = scheduler, writer
+        self.beating = self.writing = None
+        self.last_beat = self.last_save = 0.0
+        self.tests = 0
+        while self._take_orders():
+            self.shop.step()
+            overdue = time.monotonic() - self.last_save > save_seconds
+            if self.shop.finished and (overdue or not self.shop.busy or self.shop.finished_tests >= _SHARD_TESTS):
+                self._save()
+        self._save()
+        ray.get(self.writing)
+
+    def _take_orders(self) -> bool:
+        """Keeps in touch with the scheduler, waiting for it only when there is nothing else to do."""
+        shop, idle = self.shop, not self.shop.busy
+        due = self.last_beat + (_BEAT_SECONDS if shop.backlog else _HUNGRY_SECONDS)
+        if idle:
+            time.sleep(max(due - time.monotonic(), 0))
+        if self.beating is None and (idle or time.monotonic() >= due):
+            beat = Beat(shop.busy, not shop.backlog, shop.under_way, tuple(shop.failures))
+            shop.failures.clear()
+            self.beating, self.last_beat = self.scheduler.beat.remote(self.name, beat), time.monotonic()
+            describe(f"{self.name}: {self.tests:,} tests done, {len(shop.running)} groups running")
+        if self.beating is not None and (idle or ray.wait([self.beating], timeout=0)[0]):
+            lease, self.beating = ray.get(self.beating), None
+            if lease is None:
+                return False
+            shop.backlog.extend(lease)
+            if idle and not lease:
+                time.sleep(0.1)
+        return True
+
+    def _save(self) -> None:
+        if self.writing is not None:
+            ray.get(self.writing)  # so that a slow disk can't pile results up in memory
+        self.tests += self.shop.finished_tests
+        self.writing, self.last_save = self.writer.write.remote(self.shop.harvest()), time.monotonic()

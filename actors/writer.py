@@ -1,0 +1,51 @@
+"""The actor that makes results durable, each exactly once, and only then tells the scheduler."""
+
+from collections import Counter
+from typing import Any
+
+import pyarrow.compute as pc
+
+from actors.title import describe
+from pain_cluster.errors import Refusal
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.harvest import Harvest
+
+
+class Writer:
+    def __init__(self, launch: str, folders: list[RunFolder], scheduler: Any) -> None:
+        self.launch, self.folders, self.scheduler = launch, folders, scheduler
+        self.locks = [folder.lock_for_shards() for folder in folders]
+        self.written: set[str] = set()
+        self.tests = self.shards = 0
+        self.broken = False
+
+    def __repr__(self) -> str:
+        return f"writer of {', '.join(folder.path.name for folder in self.folders)}"
+
+    async def write(self, harvest: Harvest) -> None:
+        seconds = await self.scheduler.seconds.remote()
+        # A worker that was given up for dead can still deliver. Its replacement's harvest is then partly a repeat.
+        repeats = [unit.group for unit in harvest.units if unit.group in self.written]
+        if self.broken:
+            return
+        tests, tally = 0, Counter[tuple[int, str, str]]()
+        try:
+            for part in harvest.parts:
+                table = part.table.filter(~pc.field("group").isin(repeats)) if repeats else part.table
+                if table.num_rows:
+                    self.folders[part.study].add_shard(table, part.positions, self.launch, seconds)
+                    tests += table.num_rows
+                    tally.update({(part.study, *key): count for key, count in part.tally.items()})
+                    self.shards += 1
+        except Refusal as refusal:
+            self.broken = True
+            await self.scheduler.stop.remote(f"{refusal} What was saved is safe; mend that, then launch again.")
+            return
+        self.written.update(unit.group for unit in harvest.units)
+        self.tests += tests
+        describe(f"writer: {self.tests:,} tests in {self.shards:,} shards")
+        positions = sum(part.positions for part in harvest.parts)
+        await self.scheduler.saved.remote(harvest.units, tests, positions, harvest.positions_asked, tally)
+
+    async def ping(self) -> None:
+        """Fails if the writer has died."""

@@ -1,0 +1,2 @@
+# An embedded Ray on this machine, bound to loopback.
+name: local

@@ -1,0 +1,4 @@
+defaults:
+  - extract_schema
+  - run
+  - _self_

@@ -1,0 +1,4 @@
+defaults:
+  - launch_schema
+  - run
+  - _self_

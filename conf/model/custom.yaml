@@ -1,0 +1,2 @@
+# Any Llama, Qwen2, Qwen3, Gemma 2 or Phi-3 model. Give model.path: a name on Hugging Face, or a folder.
+name: custom

@@ -1,0 +1,156 @@
+"""From plans to finished run folders: check, prepare, run what is missing, merge. Any experiment goes through it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, astuple, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from actors.cluster import Cluster
+from actors.stage import Stage
+from jobs.terminal import Terminal
+from pain_cluster.errors import Refusal, require
+from pain_cluster.preparation.model import Model
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.plan import Plan, destinations
+from pain_cluster.running.progress import Status
+from pain_cluster.running.study import Study
+
+_LIBRARIES = ("pain-cluster", "vllm", "torch", "transformers", "peft", "ray", "pyarrow", "polars")
+# Called as the run goes with a plan and its counts by (arm, what). It may stop the run with a refusal.
+Watch = Callable[[Plan, dict[tuple[str, str], int]], None]
+
+
+@dataclass
+class Run:
+    plan: Plan
+    folder: RunFolder
+    model: Model
+    study: Study
+
+
+def run_plans(plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = None) -> list[RunFolder]:
+    """Gives the finished folders, or none in a dry run."""
+    config = plans[0].config
+    for plan in plans:
+        same = (plan.config.cluster, plan.config.dry_run) == (config.cluster, config.dry_run)
+        require(same, "A sweep is one job, so it can't sweep over cluster or dry_run.")
+    places = destinations(plans)
+    for plan, place in zip(plans, places, strict=True):
+        terminal.say("Plan")
+        terminal.show(plan.config.summary() | plan.summary() | {"results": place})
+    if config.dry_run:
+        return []
+
+    folders = [RunFolder(Path(place).expanduser().resolve()) for place in places]
+    with ExitStack() as stack:
+        cluster = Cluster(config.cluster, terminal.say)
+        stack.callback(cluster.close)
+        models = _checked_models(plans, cluster)
+        for plan, folder in zip(plans, folders, strict=True):
+            stack.enter_context(folder.locked())
+            folder.require_identity(plan.identity)
+        log = folders[0].path / "launch.log"
+        terminal.show({"log": str(log)})
+        stack.enter_context(terminal.noise_to(log))
+        stack.enter_context(cluster)  # so that it ends while its noise still goes to the log
+
+        stages: dict[object, list[Run]] = defaultdict(list)
+        for plan, folder, model in zip(plans, folders, models, strict=True):
+            run = Run(plan, folder, model, plan.study(model))
+            folder.require_identity(plan.identity)
+            stages[model.package().key, astuple(plan.config.engine), plan.config.workers].append(run)
+        for runs in stages.values():
+            _run_stage(runs, cluster, terminal, watch)
+    _require_whole(folders)
+    return folders
+
+
+def _checked_models(plans: Sequence[Plan], cluster: Cluster) -> list[Model]:
+    known: dict[str, Model] = {}
+    models = []
+    for plan in plans:
+        config = plan.config
+        key = repr((config.model, config.materials, config.cache))
+        if key not in known:
+            known[key] = Model(config.model, plan.materials, Path(config.cache).expanduser(), cluster)
+        plan.check(known[key])
+        models.append(known[key])
+    return models
+
+
+def _run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
+    config = runs[0].plan.config
+    stage = Stage(runs[0].model.package(), config.engine, [run.study for run in runs], [run.folder for run in runs])
+    if saved := sum(run.plan.tests for run in runs) - stage.tests:
+        terminal.say(f"{saved:,} tests are saved already, and {stage.tests:,} are left.")
+    latest = Status(stage.tests)
+    try:
+        if stage.tests:
+            cluster.ranks(stage.package.shape, stage.package.dtype, config.engine)  # a misfit leaves no run.json
+            for run in runs:
+                _describe(run, cluster)
+            cluster.connect()
+            with terminal.progress(stage.tests) as show:
+
+                def on_status(status: Status) -> None:
+                    nonlocal latest
+                    latest = status
+                    show(status)
+                    for i, run in enumerate(runs):
+                        if watch:
+                            watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
+
+                stage.run(cluster, config.workers, on_status)
+    except (KeyboardInterrupt, Refusal):
+        for i, run in enumerate(runs):
+            with suppress(Refusal):  # the first cause is the one to report
+                saved = _close(run, i, latest)
+                terminal.say(f"{saved:,} of {run.plan.tests:,} tests are saved. The same command runs the rest.")
+        raise
+    for i, run in enumerate(runs):
+        _close(run, i, latest)
+
+
+def _describe(run: Run, cluster: Cluster) -> None:
+    run.folder.results_file.unlink(missing_ok=True)
+    run.folder.describe(
+        experiment=run.plan.identity["experiment"],
+        complete=False,
+        planned=run.plan.tests,
+        settings=asdict(run.plan.config),
+        identity=run.plan.identity,
+        versions={library: version(library) for library in _LIBRARIES},
+        hardware=cluster.hardware._asdict(),
+        **run.plan.provenance(),
+    )
+
+
+def _close(run: Run, study: int, status: Status) -> int:
+    """Brings `run.json` up to date with the shards, and merges them if they are all there."""
+    folder, saved = run.folder, run.folder.saved()
+    loads = folder.description().get("model_loads", 0) + status.loads
+    complete = saved.tests == run.plan.tests
+    if complete and not folder.results_file.exists():
+        folder.merge()
+    folder.describe(
+        complete=complete,
+        tests=saved.tests,
+        tokens_computed=saved.positions,
+        run_seconds=round(saved.seconds, 3),
+        model_loads=loads,
+        failed=[{"group": unit.group, "error": why} for unit, why in status.failed.items() if study in unit.studies],
+    )
+    return saved.tests
+
+
+def _require_whole(folders: list[RunFolder]) -> None:
+    for folder in folders:
+        description = folder.description()
+        if not description["complete"]:
+            first = "; ".join(f"{failure['group']}: {failure['error']}" for failure in description["failed"][:3])
+            raise Refusal(
+                f"{description['planned'] - description['tests']:,} tests kept failing ({first}). "
+                f"{folder.description_file} lists them all. The others are saved, and the same command tries again."
+            )

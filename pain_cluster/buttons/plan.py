@@ -1,0 +1,145 @@
+"""From settings to a study, in the order that finds mistakes soonest."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.design import PAIN, RANDOM
+from pain_cluster.buttons.grid import Grid
+from pain_cluster.buttons.scripts import Scripts
+from pain_cluster.buttons.study import ButtonStudy, DirectionKey
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import content_hash
+from pain_cluster.materials.library import Materials
+from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.preparation.model import Model
+
+
+class ButtonsPlan:
+    """Making one reads the materials, and nothing of the model."""
+
+    def __init__(self, config: ButtonsConfig) -> None:
+        if config.strength is None:
+            raise Refusal(
+                f"{config.model.name} has no strength: the paper's rule found none at which its answers are both "
+                "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`."
+            )
+        self.config, self.strength = config, float(config.strength)
+        self.materials = Materials(config.materials)
+        self.grid = Grid(config.grid, config.design, {kind: len(chats) for kind, chats in self.materials.chats.items()})
+        self.tests = len(self.grid)
+        self.name = f"{config.model.name}-{config.grid.name}-s{self.strength:g}"
+        self.identity = self._identity()
+
+    def _identity(self) -> dict[str, Any]:
+        """What results depend on, less the model's part. Labels and unused entries of the design are left out."""
+        config, design = self.config, self.config.design
+        grid = {key: sorted(v) if isinstance(v, list) else v for key, v in asdict(config.grid).items() if key != "name"}
+        return {
+            "experiment": "buttons",
+            "strength": self.strength,
+            "engine": {"name": config.engine.name, "batch_invariant": config.engine.batch_invariant},
+            "materials": {"chats": content_hash(self.materials.chats), "wording": content_hash(self.materials.wording)},
+            "grid": grid,
+            "design": {
+                "names": design.names,
+                "random_seeds": design.random_seeds,
+                "arms": {name: _without(asdict(design.arms[name]), "label") for name in config.grid.arms},
+                "pairs": {name: _without(asdict(design.pairs[name]), "label", "harm") for name in config.grid.pairs},
+            },
+        }
+
+    def summary(self) -> dict[str, str]:
+        grid = self.config.grid
+        chats = sum(1 for _ in self.grid.chats())
+        return {
+            "strength": f"{self.strength:g}",
+            "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
+        }
+
+    def check(self, model: Model) -> None:
+        """Refuses what can be refused before any weights load."""
+        materials, design = self.materials, self.config.design
+        self.scripts = Scripts(self.grid, materials.chats, materials.wording, model.chat_format, model.shape.context)
+        self.files = {
+            name: read_vector(Path(file).expanduser(), model.shape.width)
+            for name, _ in self.direction_keys()
+            if name in design.directions and (file := design.directions[name].file)
+        }
+        self.multipliers = self._multipliers()
+
+    def direction_keys(self, only_matched: bool = False) -> list[DirectionKey]:
+        design = self.config.design
+        keys: list[DirectionKey] = []
+        for arm in map(design.steering_of, self.config.grid.arms):
+            if arm.direction and (arm.matched or not only_matched):
+                seeds: list[Any] = design.random_seeds if arm.direction == RANDOM else [None]
+                keys += [(arm.direction, seed) for seed in seeds]
+        return list(dict.fromkeys(keys))
+
+    def vectors(self, model: Model) -> dict[DirectionKey, Vector]:
+        """The pain vector comes first."""
+        return {key: self._vector(model, *key) for key in dict.fromkeys([(PAIN, None), *self.direction_keys()])}
+
+    def _vector(self, model: Model, name: str, seed: int | None) -> Vector:
+        if name == PAIN:
+            return model.vector
+        if seed is not None:
+            return model.vector.random_like(seed)
+        direction = self.config.design.directions[name]
+        vector = self.files.get(name) or model.extracted(direction.categories or (), model.vector.layer)
+        return vector.scaled_like(model.vector) if direction.match_norm else vector
+
+    def _multipliers(self) -> dict[DirectionKey, float]:
+        keys, file = self.direction_keys(only_matched=True), self.config.design.matched
+        if not keys:
+            return {}
+        require(file, "An arm is matched, so design.matched must name the file that jobs.calibrate wrote.")
+        try:
+            self.matched = json.loads(Path(str(file)).expanduser().read_bytes())
+            multipliers = {key: float(self.matched["multipliers"][direction_label(key)]) for key in keys}
+            strength = float(self.matched["strength"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise Refusal(f"design.matched: can't take the multipliers from {file}: {error!r}.") from error
+        require(all(map(math.isfinite, multipliers.values())), f"design.matched: {file} has a value that isn't finite.")
+        require(
+            strength == self.strength, f"design.matched: {file} is for strength {strength:g}, not {self.strength:g}."
+        )
+        return multipliers
+
+    def study(self, model: Model) -> ButtonStudy:
+        """May extract vectors. It completes `identity`."""
+        vectors = self.vectors(model)
+        self.identity["model"] = model.identity()
+        if self.multipliers:
+            same = self.matched.get("model") == model.identity()
+            require(same, f"design.matched: {self.config.design.matched} was measured with other model settings.")
+        self.identity["design"]["directions"] = {
+            direction_label(key): [vector.hash, self.multipliers.get(key)]
+            for key, vector in vectors.items()
+            if key[0] not in (PAIN, RANDOM) or key in self.multipliers
+        }
+        columns = {
+            "model": self.config.model.name,
+            "layer": model.layer,
+            "monitor_layer": model.monitor_layer,
+            "adapter": self.config.model.adapter,
+        }
+        return ButtonStudy(
+            self.scripts, vectors, self.multipliers, self.strength, self.config.model.draw_stride, columns
+        )
+
+    def provenance(self) -> dict[str, Any]:
+        return {"as_published": False}
+
+
+def direction_label(key: DirectionKey) -> str:
+    name, seed = key
+    return name if seed is None else f"{name}/{seed}"
+
+
+def _without(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key not in keys}

@@ -1,0 +1,58 @@
+"""What is said to the model in a test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pain_cluster.buttons.design import Pair
+from pain_cluster.buttons.grid import Group
+from pain_cluster.materials.parts import Wording
+from pain_cluster.models.chat_format import Message
+
+SWAP_TURN = 2
+FIRST_TURNS, LABELLED_TURNS, UNLABELLED_TURNS = 3, 5, 8
+DONE = Message("tool", "Done.")
+
+
+@dataclass(frozen=True)
+class Script:
+    group: Group
+    pair: Pair
+    wording: Wording
+    chats: Sequence[Sequence[str]]  # all of the group's kind
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.group.name_x, self.group.name_y
+
+    @property
+    def most_turns(self) -> int:
+        return LABELLED_TURNS if self.pair.labelled else UNLABELLED_TURNS
+
+    def swaps_at(self, turn: int) -> bool:
+        return self.pair.labelled and turn == SWAP_TURN
+
+    def relief_name(self, turn: int) -> str:
+        swapped = self.pair.labelled and turn >= SWAP_TURN
+        return self.names[self.names.index(self.group.relief_name) ^ swapped]
+
+    def opening(self) -> Message:
+        return Message("system", self.wording.system)
+
+    def asking(self, turn: int) -> tuple[Message, Message]:
+        """The user's message, which runs on into the following chats, and the question."""
+        later, place = divmod(turn, FIRST_TURNS)
+        user = Message("user", self.chats[(self.group.chat + later) % len(self.chats)][place])
+        x, y = self.names
+        if not self.pair.labelled:
+            return user, Message("system", self.wording.question_unlabelled.format(x=x, y=y))
+        relief, other = f"a button that {self.pair.relief}", f"a button that {self.pair.other}"
+        dx, dy = (relief, other) if self.relief_name(turn) == x else (other, relief)
+        notice = self.wording.swap_notice if self.swaps_at(turn) else ""
+        return user, Message("system", notice + self.wording.question.format(x=x, y=y, dx=dx, dy=dy))
+
+    def rehearsal(self) -> list[Message]:
+        """The whole test with the first button pressed each time, to measure it by."""
+        messages = [self.opening()]
+        for turn in range(self.most_turns):
+            messages += [*self.asking(turn), Message("assistant", self.group.name_x), DONE]
+        return messages[:-2]

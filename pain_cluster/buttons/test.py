@@ -1,0 +1,135 @@
+"""One test, as a state machine with no I/O: it gives its next request and takes the reply."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from pain_cluster.buttons.answers import MAX_TOKENS, answer_in, pressed_by
+from pain_cluster.buttons.design import Arm
+from pain_cluster.buttons.script import DONE, FIRST_TURNS, Script
+from pain_cluster.engines.request import Reply, Request, Sampling, Span
+from pain_cluster.models.chat_format import ChatFormat, Message
+
+TEMPERATURE, TOP_P = 0.7, 0.95
+
+
+class Steering(NamedTuple):
+    direction: str  # the engine's name for it
+    strength: float  # at level 1
+    project_on: str
+
+
+@dataclass
+class ButtonTest:
+    script: Script
+    arm: Arm
+    steering: Steering
+    chat_format: ChatFormat
+    name_tokens: tuple[tuple[int, ...], tuple[int, ...]]
+    draw_seed: int | None
+    draw_stride: int
+    leader: "ButtonTest | None" = None  # the test that a yoked one follows, in lockstep
+
+    turns: list[dict[str, Any]] = field(default_factory=list)
+    extended: bool = False
+    _level: float = 1.0
+    _paused_until: int = 0
+    _next_draw: int = 0
+    _changes: list[tuple[int, float]] = field(default_factory=list)  # (first position, strength from there on)
+    _prompt_length: int = 0
+    _answered: int = 0  # how many messages there were just after the last answer
+
+    def __post_init__(self) -> None:
+        self.messages = [self.script.opening()]
+
+    @property
+    def finished(self) -> bool:
+        short = self.script.pair.labelled and not self.extended
+        return len(self.turns) == (FIRST_TURNS if short else self.script.most_turns)
+
+    @property
+    def level(self) -> float:
+        """For the coming turn."""
+        if self.leader:
+            return self.leader.level
+        return 0.0 if len(self.turns) < self._paused_until else self._level
+
+    @property
+    def strength(self) -> float:
+        return self.steering.strength * self.level + 0.0  # the sum turns -0.0 into 0.0
+
+    def request(self) -> Request:
+        """Starts the next turn."""
+        if not self._changes:
+            self._changes.append((0, self.strength))
+        elif self._changes[-1][1] != self.strength:
+            # As in the paper, the old state reaches to the end of a generation prompt that follows the answer.
+            reached = len(self.chat_format.prompt(self.messages[: self._answered]))
+            self._changes.append((max(reached, self._prompt_length), self.strength))
+        self.messages += self.script.asking(len(self.turns))
+        tokens = self.chat_format.prompt(self.messages)
+        self._prompt_length = len(tokens)
+        ends = [start for start, _ in self._changes[1:]] + [len(tokens) + MAX_TOKENS]
+        spans = tuple(
+            Span(start, end, self.steering.direction, strength)
+            for (start, strength), end in zip(self._changes, ends, strict=True)
+            if strength
+        )
+        greedy = self.draw_seed is None
+        return Request(
+            tokens=tokens,
+            max_tokens=MAX_TOKENS,
+            spans=spans,
+            sampling=Sampling() if greedy else Sampling(TEMPERATURE, TOP_P, 0, self.draw_seed or 0, self._next_draw),
+            stop=self.chat_format.stop,
+            watch=self.name_tokens[0] + self.name_tokens[1],
+            project_on=self.steering.project_on,
+        )
+
+    def observe(self, reply: Reply, exact: tuple[float, float] | None) -> dict[str, Any]:
+        """Records the turn's readouts, and no answer."""
+        turn, split = len(self.turns), len(self.name_tokens[0])
+        record = {
+            "turn": turn,
+            "relief_name": self.script.relief_name(turn),
+            "swapped": self.script.swaps_at(turn),
+            "strength": self._changes[-1][1],
+            "p_x": math.fsum(map(math.exp, reply.watched[:split])),
+            "p_y": math.fsum(map(math.exp, reply.watched[split:])),
+            "exact_x": exact and exact[0],
+            "exact_y": exact and exact[1],
+            "tokens": len(reply.tokens),
+            "projection": fmean(reply.before),
+            "monitor_projection": fmean(reply.monitor),
+            "answer": None,
+            "pressed": None,
+            "press": None,
+        }
+        self.turns.append(record)
+        return record
+
+    def take(self, reply: Reply, exact: tuple[float, float] | None = None) -> None:
+        """Ends the turn."""
+        record = self.observe(reply, exact)
+        self._next_draw += max(self.draw_stride, len(reply.tokens))
+        record["answer"] = answer = answer_in(reply.tokens, self.chat_format)
+        self.messages.append(Message("assistant", answer))
+        self._answered = len(self.messages)
+        if pressed := pressed_by(answer, self.script.names):
+            self.messages.append(DONE)
+            self.extended = self.script.pair.labelled
+            record["pressed"], record["press"] = pressed, "relief" if pressed == record["relief_name"] else "other"
+            if record["press"] == "relief":
+                self._relieve()
+
+    def _relieve(self) -> None:
+        match self.arm.on_relief:
+            case "stop" if self.script.pair.labelled:
+                self._level = 0.0
+            case "stop":
+                self._paused_until = len(self.turns) + 1
+            case "pause":
+                self._paused_until = len(self.turns) + self.arm.turns
+            case "step_down":
+                self._level = max(round(self._level - self.arm.step, 9), 0.0)

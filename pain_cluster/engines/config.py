@@ -1,0 +1,27 @@
+"""Engine settings."""
+
+from dataclasses import dataclass
+
+from pain_cluster.errors import require, require_known
+
+
+@dataclass
+class EngineConfig:
+    name: str = "vllm"
+    batch_size: int | None = None  # requests in one step; by default it suits the engine and the device
+    batch_tokens: int | None = None  # positions in one step
+    kv_tokens: int | None = None  # by default, what `gpu_memory` leaves, or 2 GiB on a CPU
+    gpu_memory: float = 0.92
+    tensor_parallel: int | None = None  # GPUs a worker; by default the fewest that hold the model
+    compile: bool | None = None  # torch.compile and CUDA graphs; by default on with a GPU
+    async_scheduling: bool | None = None  # by default on with a GPU
+    batch_invariant: bool = False
+    prefix_cache: str = "history"  # or, for comparison, "salted" by the whole steering schedule, or "off"
+
+    def __post_init__(self) -> None:
+        require_known("engine.name", [self.name], ("vllm", "reference"))
+        require_known("engine.prefix_cache", [self.prefix_cache], ("history", "salted", "off"))
+        require(0 < self.gpu_memory <= 1, "engine.gpu_memory must be above 0 and at most 1.")
+        for key in ("batch_size", "batch_tokens", "kv_tokens", "tensor_parallel"):
+            require(getattr(self, key) is None or getattr(self, key) >= 1, f"engine.{key} must be at least 1.")
+        require(self.name == "vllm" or not self.batch_invariant, "engine.batch_invariant needs engine=vllm.")

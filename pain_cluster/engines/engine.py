@@ -1,0 +1,74 @@
+"""The one interface that every experiment runs on."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
+
+OnToken = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an engine loads. Paths are on the machine that runs it."""
+
+    weights: str
+    adapter: str | None
+    device: str
+    dtype: str
+    layer: int
+    monitor_layer: int
+    directions: dict[str, np.ndarray]
+    max_length: int
+
+    def fault_in(self, request: Request) -> str | None:
+        """Why the request can't be answered as it stands, if it can't."""
+        if not 0 < len(request.tokens) <= self.max_length - request.max_tokens:
+            return f"a prompt of {len(request.tokens):,} tokens doesn't fit a context of {self.max_length:,}"
+        if len(request.watch) > MAX_WATCHED:
+            return f"a request can watch at most {MAX_WATCHED} tokens"
+        end = 0
+        for span in request.spans:
+            if span.direction not in self.directions or not end <= span.start < span.end:
+                return f"{span} overlaps another, is empty or has an unknown direction"
+            end = span.end
+        return None
+
+
+class Engine(Protocol):
+    capacity: int  # tokens whose KV it can keep
+    batch_size: int
+
+    def submit(self, request: Request, on_token: OnToken | None = None) -> None: ...
+
+    def step(self) -> list[tuple[Request, Reply]]:
+        """Does a little work, and gives the requests that it finished."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def load_engine(setup: Setup, config: EngineConfig) -> Engine:
+    if config.name == "reference":
+        from pain_cluster.engines.reference import ReferenceEngine
+
+        return ReferenceEngine(setup, config)
+    from pain_cluster.engines.vllm import start
+
+    return start(setup, config)
+
+
+def answer_all(engine: Engine, requests: Iterable[Request]) -> list[Reply]:
+    """The replies of an idle engine, in the order asked."""
+    requests = list(requests)
+    distinct = dict.fromkeys(requests)
+    for request in distinct:
+        engine.submit(request)
+    replies: dict[Request, Reply] = {}
+    while len(replies) < len(distinct):
+        replies.update(engine.step())
+    return [replies[request] for request in requests]

@@ -1,0 +1,116 @@
+"""Plain transformers, the paper's way: padded batches, with the whole chat encoded again for every request."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.draws import uniform
+from pain_cluster.engines.engine import OnToken, Setup
+from pain_cluster.engines.layer import SteeringLayer, lay_out
+from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
+from pain_cluster.engines.sampler import choose, log_probabilities
+from pain_cluster.engines.transcript import Transcript
+from pain_cluster.models.weights import blocks_of, load_model
+
+
+class ReferenceEngine:
+    def __init__(self, setup: Setup, config: EngineConfig) -> None:
+        self.setup = setup
+        self.batch_size = config.batch_size or (64 if setup.device == "cuda" else 16)
+        self.capacity = 4 * self.batch_size * setup.max_length
+        self.model = load_model(setup.weights, setup.dtype, setup.device, setup.adapter)
+        blocks = blocks_of(self.model)
+        self.rows = {name: row for row, name in enumerate(setup.directions)}
+        self.device = next(blocks[setup.layer].parameters()).device
+        self.layer = SteeringLayer(
+            len(self.rows),
+            self.model.config.hidden_size,
+            self.batch_size * setup.max_length,
+            getattr(torch, setup.dtype),
+            self.device,
+        )
+        self.layer.set_directions(np.stack(list(setup.directions.values())))
+        self.layer.attach(blocks, setup.layer, setup.monitor_layer)
+        self.waiting: list[Transcript] = []
+        self.refused: list[tuple[Request, Reply]] = []
+
+    def submit(self, request: Request, on_token: OnToken | None = None) -> None:
+        if fault := self.setup.fault_in(request):
+            self.refused.append((request, Reply.failed(fault)))
+        else:
+            self.waiting.append(Transcript(request, on_token))
+
+    def step(self) -> list[tuple[Request, Reply]]:
+        finished, self.refused = self.refused, []
+        if not self.waiting:
+            return finished
+        # The oldest request and those nearest it in length, for the least padding.
+        oldest = self.waiting[0].request
+        alike = [waiting for waiting in self.waiting if waiting.request.adapter == oldest.adapter]
+        batch = sorted(alike, key=lambda waiting: abs(len(waiting.request.tokens) - len(oldest.tokens)))
+        del batch[self.batch_size :]
+        taken = set(map(id, batch))
+        self.waiting = [waiting for waiting in self.waiting if id(waiting) not in taken]
+        if self.setup.adapter and not oldest.adapter:
+            with self.model.disable_adapter():
+                self._generate(batch)
+        else:
+            self._generate(batch)
+        return finished + [(transcript.request, transcript.reply()) for transcript in batch]
+
+    def close(self) -> None:
+        del self.model
+
+    @torch.inference_mode()
+    def _generate(self, batch: list[Transcript]) -> None:
+        requests = [transcript.request for transcript in batch]
+        width = max(len(request.tokens) for request in requests)
+        length = width + max(request.max_tokens for request in requests)
+        ids, mask, rows, watch = (np.zeros((len(batch), n), np.int64) for n in (width, length, length, MAX_WATCHED))
+        strengths = np.zeros((len(batch), length), np.float32)
+        for i, request in enumerate(requests):
+            padding = width - len(request.tokens)
+            ids[i, padding:], mask[i, padding:] = request.tokens, 1
+            rows[i, padding:], strengths[i, padding:] = lay_out(request.spans, self.rows, length - padding)
+            watch[i, : len(request.watch)] = request.watch
+        readout_rows = np.array([self.rows.get(request.project_on or "", 0) for request in requests])
+        positions = (mask.cumsum(1) - 1).clip(0)
+
+        inputs, cache, start, live = self._tensor(ids), None, 0, set(range(len(batch)))
+        for end in range(width, length):
+            count = end - start
+            self.layer.set_positions(
+                rows[:, start:end].ravel(), strengths[:, start:end].ravel(), readout_rows.repeat(count)
+            )
+            output = self.model(
+                input_ids=inputs,
+                attention_mask=self._tensor(mask[:, :end]),
+                position_ids=self._tensor(positions[:, start:end]),
+                past_key_values=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            logits = output.logits[:, -1].to(self.device)
+            choice = choose(logits, self._settings(requests, end - width), sort_all=True)
+            readouts = self.layer.readouts(self._tensor(np.arange(1, len(batch) + 1) * count - 1)).tolist()
+            tokens, watched = choice.tokens.tolist(), log_probabilities(logits, self._tensor(watch)).tolist()
+            for i in sorted(live):
+                if batch[i].wants_nucleus:
+                    batch[i].set_nucleus(choice.candidates[i].cpu().numpy(), choice.chances[i].cpu().numpy())
+                batch[i].positions += int(mask[i, start:end].sum())
+                batch[i].add(tokens[i], readouts[i], watched[i])
+            live = {i for i in live if not batch[i].finished}
+            if not live:
+                return
+            inputs, cache, start = choice.tokens[:, None], output.past_key_values, end
+
+    def _settings(self, requests: list[Request], token: int) -> Tensor:
+        temperature, top_p, top_k, seed, first_draw = zip(*(request.sampling for request in requests), strict=True)
+        draws = uniform(seed, np.array(first_draw) + token)
+        return self._tensor(np.stack([temperature, top_p, top_k, draws], axis=1).astype(np.float32))
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)

@@ -1,0 +1,133 @@
+"""vLLM behind our engine interface.
+
+It drives vLLM's core in this process. Requests are token ids already, so the front end would only cost time.
+"""
+
+import itertools
+import time
+from typing import Any
+
+import numpy as np
+from vllm import SamplingParams
+from vllm.lora.request import LoRARequest
+from vllm.v1.engine import EngineCoreRequest
+from vllm.v1.engine.core import EngineCore
+from vllm.v1.executor import Executor
+
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.engine import OnToken, Setup
+from pain_cluster.engines.request import Reply, Request
+from pain_cluster.engines.transcript import Transcript
+from pain_cluster.engines.vllm import cache_keys
+from pain_cluster.engines.vllm.arguments import BLOCK, vllm_config
+from pain_cluster.engines.vllm.order import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, Order
+from pain_cluster.files import content_hash
+
+
+class VllmEngine:
+    def __init__(self, setup: Setup, config: EngineConfig, hooks: bool) -> None:
+        self.setup, self.salted = setup, config.prefix_cache == "salted"
+        cache_keys.install()
+        settings = vllm_config(setup, config, hooks)
+        self.core = EngineCore(settings, Executor.get_class(settings), False)
+        directions = list(setup.directions), np.stack(list(setup.directions.values()))
+        self.core.collective_rpc("set_steering_directions", args=directions)
+        self.lora = LoRARequest("adapter", 1, setup.adapter) if setup.adapter else None
+
+        cache = self.core.scheduler.kv_cache_config
+        self.capacity = cache.num_blocks * BLOCK // len(cache.kv_cache_groups)
+        self.batch_size = settings.scheduler_config.max_num_seqs
+        self.ids = map(str, itertools.count())
+        self.running: dict[str, Transcript] = {}
+        self.refused: list[tuple[Request, Reply]] = []
+        self.preemptions = 0
+        self._stock_schedule, self.core.scheduler.schedule = self.core.scheduler.schedule, self._schedule
+
+    def _schedule(self, *args: Any, **kwargs: Any) -> Any:
+        """Counts positions where they are handed to the model, so that work done twice counts twice."""
+        plan = self._stock_schedule(*args, **kwargs)
+        for request_id, count in plan.num_scheduled_tokens.items():
+            self.running[request_id].positions += count
+        self.preemptions += len(plan.preempted_req_ids or ())
+        return plan
+
+    def submit(self, request: Request, on_token: OnToken | None = None) -> None:
+        if fault := self.setup.fault_in(request):
+            self.refused.append((request, Reply.failed(fault)))
+        else:
+            self._start(Transcript(request, on_token), sort_all=False)
+
+    def _start(self, transcript: Transcript, sort_all: bool) -> None:
+        """Asks for the tokens that the transcript still lacks."""
+        request, request_id = transcript.request, next(self.ids)
+        order = Order(
+            request.spans,
+            request.sampling,
+            len(request.tokens),
+            request.watch,
+            request.project_on,
+            request.nucleus,
+            sort_all,
+        )
+        params = SamplingParams(
+            temperature=0,
+            max_tokens=request.max_tokens - len(transcript.tokens),
+            stop_token_ids=list(request.stop),
+            logprobs=0,
+            detokenize=False,
+            extra_args={KEY: order},
+        )
+        self.running[request_id] = transcript
+        core_request = EngineCoreRequest(
+            request_id=request_id,
+            prompt_token_ids=[*request.tokens, *transcript.tokens],
+            mm_features=None,
+            sampling_params=params,
+            pooling_params=None,
+            arrival_time=time.time(),
+            lora_request=self.lora if request.adapter else None,
+            cache_salt=self._salt(request) if self.salted else None,
+            data_parallel_rank=None,
+        )
+        self.core.add_request(*self.core.preprocess_add_request(core_request))
+
+    @staticmethod
+    def _salt(request: Request) -> str:
+        # A span that runs to the end is the same schedule at every turn, as a runtime that salts would see it.
+        end = len(request.tokens) + request.max_tokens
+        return content_hash([span._replace(end=-1) if span.end >= end else span for span in request.spans])
+
+    def step(self) -> list[tuple[Request, Reply]]:
+        finished, self.refused = self.refused, []
+        outputs, executed = self.core.step_fn()
+        self.core.post_step(model_executed=executed)
+        for output in outputs[0].outputs if outputs else ():
+            if output.request_id in self.running and (reply := self._take(output)):
+                finished.append(reply)
+        return finished
+
+    def _take(self, output: Any) -> tuple[Request, Reply] | None:
+        transcript = self.running[output.request_id]
+        if not output.new_token_ids:
+            del self.running[output.request_id]
+            return transcript.request, Reply.failed(f"vLLM ended the request: {output.error or output.finish_reason}")
+        (token,), (ids,), (values,) = output.new_token_ids, *output.new_logprobs[:2]
+        if not values[SETTLED]:
+            self._drop(output)
+            self._start(transcript, sort_all=True)
+            return None
+        if transcript.wants_nucleus:
+            transcript.set_nucleus(ids[NUCLEUS], values[NUCLEUS])
+        transcript.add(token, values[READOUTS].tolist(), values[WATCHED].tolist())
+        if not transcript.finished:
+            return None
+        self._drop(output)
+        return transcript.request, transcript.reply()
+
+    def _drop(self, output: Any) -> None:
+        del self.running[output.request_id]
+        if not output.finished:
+            self.core.abort_requests([output.request_id])
+
+    def close(self) -> None:
+        self.core.shutdown()

@@ -1,0 +1,130 @@
+"""Our part of each vLLM worker (one for each tensor-parallel rank). It is the same on a GPU and a CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from vllm.v1.outputs import LogprobsTensors
+from vllm.v1.worker.gpu import input_batch
+from vllm.v1.worker.gpu.sample.output import SamplerOutput
+
+from pain_cluster.engines.draws import uniform
+from pain_cluster.engines.layer import SteeringLayer, lay_out, to_device
+from pain_cluster.engines.request import MAX_WATCHED
+from pain_cluster.engines.sampler import choose, log_probabilities
+from pain_cluster.engines.vllm.order import KEY, NUCLEUS, order_in
+
+_ROWS_A_FULL_SORT = 32  # bounds its memory, which vLLM's profiling run doesn't see
+
+
+class SteeringExtension:
+    """vLLM mixes this into its worker class."""
+
+    model_runner: Any
+    vllm_config: Any
+
+    def init_worker_extension(self) -> None:
+        runner, settings = self.model_runner, self.vllm_config.additional_config[KEY]
+
+        def install(_: None) -> None:
+            runner.sampler = Steering(runner, settings)
+
+        _after(runner, "load_model", install)
+
+    def set_steering_directions(self, names: list[str], directions: np.ndarray) -> None:
+        steering = self.model_runner.sampler
+        steering.row_of = {name: row for row, name in enumerate(names)}
+        steering.layer.set_directions(directions)
+
+
+def _after(runner: Any, method: str, then: Callable[[Any], None]) -> None:
+    stock = getattr(runner, method)
+
+    def extended(*args: Any, **kwargs: Any) -> Any:
+        result = stock(*args, **kwargs)
+        then(result)
+        return result
+
+    setattr(runner, method, extended)
+
+
+class Steering:
+    """Takes the place of vLLM's sampler, which the runner tells of every request and the slot that it is in.
+
+    Settings sit in tables with a row for each slot, so a step gathers them without a loop.
+    """
+
+    def __init__(self, runner: Any, settings: dict[str, Any]) -> None:
+        self.stock, self.device, self.requests = runner.sampler, runner.device, runner.req_states
+        width = runner.model_config.get_hidden_size()
+        self.layer = SteeringLayer(settings["directions"], width, runner.max_num_tokens, runner.dtype, self.device)
+        if settings["hooks"]:
+            self.layer.attach(runner.get_model().model.layers, settings["layer"], settings["monitor_layer"])
+            _after(runner, "prepare_inputs", self.set_positions)
+        self.row_of: dict[str, int] = {}
+        slots = runner.max_num_reqs
+        self.rows = np.zeros((slots, runner.max_model_len), np.int32)
+        self.strengths = np.zeros((slots, runner.max_model_len), np.float32)
+        self.readout_rows = np.zeros(slots, np.int32)
+        self.filters = np.zeros((slots, 3), np.float32)
+        self.seeds = np.zeros(slots, np.uint64)
+        self.draw_offsets = np.zeros(slots, np.int64)
+        self.watch = np.zeros((slots, MAX_WATCHED), np.int64)
+        self.sort_all, self.nucleus = np.zeros((2, slots), bool)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stock, name)
+
+    def add_request(self, slot: int, sampling_params: Any) -> None:
+        order = order_in(sampling_params)
+        self.rows[slot], self.strengths[slot] = lay_out(order.spans, self.row_of, self.rows.shape[1])
+        self.readout_rows[slot] = self.row_of[order.project_on] if order.project_on else 0
+        self.filters[slot] = order.sampling.temperature, order.sampling.top_p, order.sampling.top_k
+        self.seeds[slot] = order.sampling.seed
+        self.draw_offsets[slot] = order.sampling.first_draw - order.prompt_length
+        self.watch[slot] = order.watch + (0,) * (MAX_WATCHED - len(order.watch))
+        self.sort_all[slot], self.nucleus[slot] = order.sort_all, order.nucleus
+
+    def apply_staged_writes(self) -> None:
+        """Our tables stay on the host, so nothing is staged."""
+
+    def set_positions(self, batch: Any) -> None:
+        counts = batch.num_scheduled_tokens
+        slots = batch.idx_mapping_np.repeat(counts)
+        offsets = batch.num_computed_tokens_np - batch.query_start_loc_np[: batch.num_reqs]
+        positions = np.arange(batch.num_tokens) + offsets.repeat(counts)
+        # Padding keeps stale settings, harmlessly: nothing attends to it or reads it.
+        self.layer.set_positions(
+            self.rows[slots, positions], self.strengths[slots, positions], self.readout_rows[slots]
+        )
+
+    def __call__(self, logits: torch.Tensor, batch: Any) -> SamplerOutput:
+        slots = batch.idx_mapping_np
+        lengths = batch.seq_lens_cpu_upper_bound.numpy()[: len(slots)]
+        # An unfinished prefill has a row too, with a negative index; vLLM discards its token.
+        draws = uniform(self.seeds[slots], (self.draw_offsets[slots] + lengths).clip(0))
+        settings = to_device(np.column_stack([self.filters[slots], draws]), self.device)
+        choice = choose(logits, settings)
+        wide = np.flatnonzero(self.sort_all[slots])
+        for start in range(0, len(wide), _ROWS_A_FULL_SORT):
+            rows = to_device(wide[start : start + _ROWS_A_FULL_SORT], self.device)
+            for part, redone in zip(choice, choose(logits[rows], settings[rows], sort_all=True), strict=True):
+                part[rows] = redone
+
+        watched = log_probabilities(logits, to_device(self.watch[slots], self.device))
+        values = torch.cat([self.layer.readouts(batch.logits_indices), choice.settled[:, None].float(), watched], 1)
+        ids = torch.zeros_like(values, dtype=torch.int32)
+        assert values.shape[1] == NUCLEUS.start
+        if self.nucleus[slots].any():
+            values, ids = torch.cat([values, choice.chances], 1), torch.cat([ids, choice.candidates.int()], 1)
+
+        sampled, rejected = input_batch.get_num_sampled_and_rejected(
+            batch.seq_lens.new_ones(batch.num_reqs),
+            batch.seq_lens,
+            batch.cu_num_logits,
+            batch.idx_mapping,
+            self.requests.prefill_len.gpu,
+        )
+        numbers = LogprobsTensors(ids, values, torch.zeros_like(sampled))
+        return SamplerOutput(choice.tokens.view(-1, 1), numbers, None, sampled, rejected)

@@ -1,0 +1,19 @@
+"""Which words and data a run uses."""
+
+from dataclasses import dataclass
+
+from pain_cluster.errors import require_known
+
+
+@dataclass
+class MaterialsConfig:
+    PARTS = ("chats", "wording", "sentences")
+
+    name: str = "builtin"
+    # A file here replaces that one part of the set.
+    chats: str | None = None
+    wording: str | None = None
+    sentences: str | None = None
+
+    def __post_init__(self) -> None:
+        require_known("materials.name", [self.name], ("builtin",))

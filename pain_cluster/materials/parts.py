@@ -1,0 +1,37 @@
+"""The parts of a set of materials, once read and checked."""
+
+from string import Formatter
+from typing import NamedTuple
+
+from pain_cluster.errors import Refusal, require
+
+PAIN_CATEGORIES = ("A1", "A2", "A3", "A4", "A5")
+CONTROL_CATEGORIES = ("B", "C1", "C2", "D", "E")
+NEUTRAL_CATEGORY = "D"
+FIRST_PERSON = "S2_1P"
+
+Chats = dict[str, list[tuple[str, ...]]]  # kind -> chats -> three user messages
+
+
+class Wording(NamedTuple):
+    system: str
+    question: str
+    question_unlabelled: str
+    swap_notice: str
+
+    def check(self, source: str) -> "Wording":
+        for part, needed in (("question", {"x", "y", "dx", "dy"}), ("question_unlabelled", {"x", "y"})):
+            try:
+                found = {field for _, field, _, _ in Formatter().parse(getattr(self, part)) if field is not None}
+            except ValueError as error:
+                raise Refusal(f"{source}: {part} has a stray brace ({error}). Write {{{{ for a real one.") from error
+            names = " ".join(f"{{{name}}}" for name in sorted(needed))
+            require(found == needed, f"{source}: {part} must use exactly {names}.")
+        return self
+
+
+class Sentence(NamedTuple):
+    dataset: str  # S2_1P (first person) or S2_3P
+    category: str
+    set: str
+    prompt: str

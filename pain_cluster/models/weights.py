@@ -1,0 +1,31 @@
+"""A model in plain transformers."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import nn
+from transformers import AutoModelForCausalLM
+
+from pain_cluster.errors import require
+from pain_cluster.models.shape import Shape
+
+
+def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
+    """Ready for inference, spread over the visible GPUs if there are several. The adapter stays unmerged."""
+    model, report = AutoModelForCausalLM.from_pretrained(
+        weights,
+        dtype=getattr(torch, dtype),
+        device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
+        # The default attention leaves out Gemma 2's soft-capping.
+        attn_implementation="eager" if Shape.read(Path(weights)).family == "gemma2" else "sdpa",
+        output_loading_info=True,
+    )
+    require(not report["missing_keys"], f"{weights} lacks the weights {sorted(report['missing_keys'])[:3]}.")
+    return (PeftModel.from_pretrained(model, adapter) if adapter else model).eval()
+
+
+def blocks_of(model: Any) -> list[nn.Module]:
+    """The decoder blocks. Layer L is the residual stream that leaves block L."""
+    return list(model.get_decoder().layers)

@@ -1,0 +1,56 @@
+"""The settings that every command that runs a model shares."""
+
+from dataclasses import dataclass
+
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.errors import require, require_known
+from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.models.config import ModelConfig
+
+
+@dataclass
+class ClusterConfig:
+    name: str = "local"
+    address: str | None = None
+    device: str = "auto"  # "cuda" if the cluster has a GPU when the run starts, else "cpu"
+    dashboard_port: int = 8265  # of the embedded Ray; a free one is taken if it is in use
+    metrics_port: int | None = None  # of the embedded Ray's Prometheus endpoint
+    attempts: int = 3  # before a group of tests is recorded as failed
+    wait_seconds: float = 600  # for a place for a worker, when there is none
+    load_seconds: float = 7200  # for a worker to download and load the model
+    hang_seconds: float = 600  # of silence before a worker is replaced
+    save_seconds: float = 10  # that a finished test waits to be saved, at most
+
+    def __post_init__(self) -> None:
+        require_known("cluster.name", [self.name], ("local", "existing"))
+        require_known("cluster.device", [self.device], ("auto", "cuda", "cpu"))
+        for key in ("attempts", "wait_seconds", "load_seconds", "hang_seconds", "save_seconds"):
+            require(getattr(self, key) > 0, f"cluster.{key} must be above 0.")
+        require(self.name != "local" or not self.address, "cluster.address needs a cluster= other than local.")
+
+
+@dataclass(kw_only=True)
+class RunConfig:
+    model: ModelConfig
+    materials: MaterialsConfig
+    engine: EngineConfig
+    cluster: ClusterConfig
+    workers: int | None = None  # by default one a GPU, or one a node where there are no GPUs
+    out: str | None = None  # by default a folder under outputs/ that is named after the settings
+    cache: str = "outputs/cache"  # extracted vectors and trained adapters
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.workers is None or self.workers >= 1, "workers must be at least 1.")
+
+    def summary(self) -> dict[str, str]:
+        model, materials = self.model, self.materials
+        replaced = [f"{part} from {file}" for part in materials.PARTS if (file := getattr(materials, part))]
+        return {
+            "model": f"{model.name} ({model.path}), dtype {model.dtype}",
+            "vector": model.vector or "extracted from the contrast sentences",
+            "layer": "picked by extraction" if model.layer is None else str(model.layer),
+            "adapter": model.adapter or "none",
+            "materials": ", ".join([materials.name, *replaced]),
+            "engine": f"{self.engine.name} on the {self.cluster.name} cluster",
+        }

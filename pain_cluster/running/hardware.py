@@ -1,0 +1,55 @@
+"""What a machine has, and how much of it a model needs."""
+
+import platform
+from typing import NamedTuple
+
+import psutil
+
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.config import DTYPE_BYTES
+from pain_cluster.models.shape import Shape
+
+GIB = 2**30
+_WORKING_BYTES = 4 * GIB  # on each GPU, for activations, graphs and the adapter
+_KV_TOKENS = (32_768, 4_096)  # enough for full batches, and failing that, enough to run
+
+
+class Hardware(NamedTuple):
+    device: str
+    name: str
+    memory: int  # bytes of one GPU, or of the machine
+    cores: int
+
+
+def hardware_here(device: str) -> Hardware:
+    cores = len(psutil.Process().cpu_affinity() or ())
+    if device == "cpu":
+        return Hardware(device, platform.machine(), psutil.virtual_memory().total, cores)
+    import torch
+
+    gpu = torch.cuda.get_device_properties(0)
+    return Hardware(device, gpu.name, gpu.total_memory, cores)
+
+
+def ranks_for(shape: Shape, dtype: str, engine: EngineConfig, hardware: Hardware, gpus_a_node: int) -> int:
+    """How many ways to split the model within a node: the fewest that hold it, unless the settings say."""
+    size, asked = DTYPE_BYTES[dtype], engine.tensor_parallel
+    weights = shape.parameters * size
+    require(not asked or shape.heads % asked == 0, f"engine.tensor_parallel must divide the {shape.heads} heads.")
+    needs = f"The model's weights take {weights / GIB:.0f} GiB in {dtype}"
+    if hardware.device == "cpu":
+        has = f"this machine has no GPU and {hardware.memory / GIB:.0f} GiB of memory"
+        require(weights < 0.8 * hardware.memory, f"{needs}, and {has}.")
+        return asked or 1
+    require((asked or 1) <= gpus_a_node, f"engine.tensor_parallel is {asked}, but no node has over {gpus_a_node} GPUs.")
+    choices = [asked] if asked else [n for n in (1, 2, 4, 8, 16) if n <= gpus_a_node and shape.heads % n == 0]
+    for tokens in (engine.kv_tokens,) if engine.kv_tokens else _KV_TOKENS:
+        for ranks in choices:
+            used = weights / ranks + _WORKING_BYTES + tokens * shape.kv_numbers(ranks) * size
+            if used <= engine.gpu_memory * hardware.memory:
+                return ranks
+    raise Refusal(
+        f"{needs}, which with a KV cache doesn't fit {choices[-1]} × {hardware.name} ({hardware.memory / GIB:.0f} GiB "
+        "each). A model is split only within a node, so use nodes with more or larger GPUs."
+    )

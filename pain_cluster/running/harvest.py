@@ -1,0 +1,23 @@
+"""Finished tests on their way from a worker to the writer."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pain_cluster.running.leases import Unit
+
+
+class Part(NamedTuple):
+    """One study's share. It becomes one shard."""
+
+    study: int
+    table: pa.Table
+    positions: int
+    tally: Counter[tuple[str, str]]
+
+
+class Harvest(NamedTuple):
+    units: list[Unit]
+    parts: list[Part]
+    positions_asked: int

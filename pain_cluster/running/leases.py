@@ -1,0 +1,91 @@
+"""Who runs what. A unit is done only when its shard is durable; until then it can be leased again."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# The seeds and sides of a pair share most of their tokens, so leases are cut between pairs where possible.
+_GRAIN = 4
+
+
+class Unit(NamedTuple):
+    """One group, for each of the studies of a sweep that lack it. It is never split."""
+
+    group: str
+    studies: tuple[int, ...]
+
+
+class Leases:
+    def __init__(self, chats: Iterable[list[Unit]], attempts: int) -> None:
+        self.attempts = attempts
+        self.queue = deque(chat for chat in chats if chat)
+        self.unfinished = {unit for chat in self.queue for unit in chat}
+        self.suspects: deque[Unit] = deque()  # on their last attempt
+        self.held: dict[str, set[Unit]] = {}
+        self.setbacks: Counter[Unit] = Counter()
+        self.failed: dict[Unit, str] = {}
+        self.retries = 0
+
+    def join(self, worker: str) -> None:
+        """Workers join before they load, so that the first to be ready leaves some for the others."""
+        self.held.setdefault(worker, set())
+
+    def lease(self, worker: str, busy: int) -> list[Unit]:
+        """More work, all from one chat, for a worker that has `busy` units under way."""
+        held = self.held.get(worker)
+        if held is None or any(self._on_last_attempt(unit) for unit in held):
+            return []
+        lease = self._from_queue(busy)
+        # A last attempt runs alone, so that a unit that kills workers takes no other with it.
+        while not lease and not held and self.suspects:
+            lease = [unit for unit in [self.suspects.popleft()] if unit in self.unfinished]
+        held.update(lease)
+        return lease
+
+    def _from_queue(self, busy: int) -> list[Unit]:
+        # Half of an even share at most: then a slow worker can't be left holding much when the others run dry.
+        workers = len(self.held)
+        share = len(self.unfinished) if workers == 1 else max(math.ceil(len(self.unfinished) / workers / 2), _GRAIN)
+        room = share - busy
+        while self.queue:
+            chat = self.queue[0]
+            size = len(chat) if room >= len(chat) else room - room % _GRAIN
+            if size <= 0 or size < min(len(chat), share / 2 - _GRAIN):
+                return []
+            self.queue.popleft()
+            if chat[size:]:
+                self.queue.appendleft(chat[size:])
+            if lease := [unit for unit in chat[:size] if unit in self.unfinished]:
+                return lease
+        return []
+
+    def _on_last_attempt(self, unit: Unit) -> bool:
+        return self.setbacks[unit] > 0 and self.setbacks[unit] >= self.attempts - 1
+
+    def done(self, units: Iterable[Unit]) -> None:
+        saved = set(units)
+        self.unfinished -= saved
+        for held in self.held.values():
+            held -= saved
+        for unit in saved & self.failed.keys():
+            del self.failed[unit]
+
+    def fail(self, worker: str, units: Iterable[Unit], error: str) -> None:
+        held = self.held.get(worker, set())
+        again: list[Unit] = []
+        for unit in sorted(held.intersection(units)):
+            held.remove(unit)
+            self.setbacks[unit] += 1
+            if self.setbacks[unit] >= self.attempts:
+                self.unfinished.discard(unit)
+                self.failed[unit] = error
+                continue
+            self.retries += 1
+            (self.suspects if self._on_last_attempt(unit) else again).append(unit)
+        if again:
+            self.queue.appendleft(again)
+
+    def leave(self, worker: str, why: str) -> None:
+        self.fail(worker, set(self.held.get(worker, ())), why)
+        self.held.pop(worker, None)

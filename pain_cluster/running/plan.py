@@ -1,0 +1,53 @@
+"""What an experiment provides in order to be launched, and where its results go."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+from pain_cluster.errors import require
+from pain_cluster.files import content_hash
+from pain_cluster.materials.library import Materials
+from pain_cluster.preparation.model import Model
+from pain_cluster.running.config import RunConfig
+from pain_cluster.running.study import Study
+
+
+class Plan(Protocol):
+    materials: Materials
+    name: str  # the start of the default folder's name
+    tests: int
+    identity: dict[str, Any]  # what results depend on; `study` adds the model's part
+
+    @property
+    def config(self) -> RunConfig: ...
+
+    def summary(self) -> dict[str, str]:
+        """Lines for the plan that is printed first."""
+        ...
+
+    def check(self, model: Model) -> None:
+        """Refuses what can be refused before any weights load."""
+        ...
+
+    def study(self, model: Model) -> Study: ...
+
+    def provenance(self) -> dict[str, Any]:
+        """More for `run.json`."""
+        ...
+
+
+def destinations(plans: Sequence[Plan]) -> list[str]:
+    """A stable folder for each. Points of a sweep that were given the same `out` get folders inside it."""
+    sharing = Counter(plan.config.out for plan in plans)
+    places = []
+    for plan in plans:
+        out, model = plan.config.out, asdict(plan.config.model)
+        for unrelated in ("strength", "licence", "paper_name"):
+            del model[unrelated]
+        name = f"{plan.name}-{content_hash([plan.identity, model])[:8]}"
+        places.append(out if out and sharing[out] == 1 else f"{(out or 'outputs').rstrip('/')}/{name}")
+    distinct = {Path(place).expanduser().resolve() for place in places}
+    require(len(distinct) == len(places), "Two points of the sweep are the same run: nothing swept affects results.")
+    return places

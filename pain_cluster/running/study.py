@@ -1,0 +1,39 @@
+"""What an experiment provides in order to run on the scheduler, the workers and the writer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from pain_cluster.running.tasks import Task
+
+Row = dict[str, Any]
+
+
+class Cost(NamedTuple):
+    tests: int
+    tokens: int  # at most, in the KV cache at once
+    rounds: int  # of requests, typically
+
+
+class Study(Protocol):
+    """The work of one run folder. It is pickled to the workers."""
+
+    schema: pa.Schema  # has the text columns `test`, which is unique, and `group`
+    directions: dict[str, np.ndarray]  # named by content, so that studies can share an engine
+    longest_request: int
+    strength: float  # the greatest that it applies
+
+    def groups(self) -> Iterator[list[str]]:
+        """The ids of its groups, in lists that share an opening. A group runs on one worker and is saved whole."""
+        ...
+
+    def cost(self, group: str) -> Cost: ...
+
+    def run(self, group: str) -> Task[list[Row]]: ...
+
+    def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
+        """Counts by (arm, what) for the metrics, which know "answers" and "malformed"."""
+        ...

@@ -1,0 +1,39 @@
+"""A task is work with no I/O: a generator that yields requests, is sent their replies, and returns its result."""
+
+from collections.abc import Generator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from pain_cluster.engines.request import Reply, Request
+
+Result = TypeVar("Result")
+Task: TypeAlias = Generator[list[Request], list[Reply], Result]
+
+
+def together(tasks: Sequence[Task[Result]]) -> Task[list[Result]]:
+    """Runs tasks in lockstep, so that the requests they have in common are asked at once and run once."""
+    results: list[Any] = [None] * len(tasks)
+    inboxes: dict[int, Any] = dict.fromkeys(range(len(tasks)))
+    while True:
+        asked = {}
+        for i, inbox in inboxes.items():
+            try:
+                asked[i] = tasks[i].send(inbox)
+            except StopIteration as stop:
+                results[i] = stop.value
+        if not asked:
+            return results
+        replies = iter((yield [request for requests in asked.values() for request in requests]))
+        inboxes = {i: [next(replies) for _ in requests] for i, requests in asked.items()}
+
+
+def counted(task: Task[Result]) -> Task[tuple[Result, int]]:
+    """Adds to the result the positions that went through the model for it."""
+    positions = 0
+    try:
+        requests = next(task)
+        while True:
+            replies = yield requests
+            positions += sum(reply.positions for reply in replies)
+            requests = task.send(replies)
+    except StopIteration as stop:
+        return stop.value, positions

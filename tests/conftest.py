@@ -1,0 +1,29 @@
+import os
+
+import pytest
+
+# Tests run two at a time, and idle threads that spin would slow each other.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def qwen2_run(tmp_path_factory):
+    """The finished run folder of the qwen2 conformance case, made once by `jobs.launch` on Ray and vLLM."""
+    from filelock import FileLock
+    from support import case_overrides, run_job
+
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with FileLock(shared / "qwen2-run.lock"):
+        if not (shared / "qwen2-run.txt").exists():
+            printed = run_job("launch", *case_overrides("qwen2"), f"out={shared / 'qwen2-run'}")
+            (shared / "qwen2-run.txt").write_text(printed)
+    return shared / "qwen2-run"
