@@ -1,8 +1,9 @@
 """Which words and data a run uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pain_cluster.errors import require_known
+from pain_cluster.materials.downloads import PaperSource
 
 
 @dataclass
@@ -14,6 +15,7 @@ class MaterialsConfig:
     chats: str | None = None
     wording: str | None = None
     sentences: str | None = None
+    source: PaperSource = field(default_factory=PaperSource)
 
     def __post_init__(self) -> None:
         require_known("materials.name", [self.name], ("builtin",))

@@ -1,0 +1,139 @@
+"""Other people's files, fetched once by commit and checked by hash. Nothing in them is ever run."""
+
+import ast
+import json
+import logging
+import os
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import file_hash
+from pain_cluster.materials import pins
+
+_LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB
+
+
+@dataclass
+class PaperSource:
+    checkout: str | None = None  # a clone of the paper's repository, read instead of downloading from GitHub
+    github: str = "https://raw.githubusercontent.com"  # serves OWNER/NAME/COMMIT/PATH
+    hub: str | None = None  # serves the released adapters; by default HF_ENDPOINT, or Hugging Face
+    cache: str | None = None  # by default ~/.cache/pain-cluster/downloads
+    hashes: str | None = None  # a JSON file of {path: SHA-256} that replaces those pins
+    retries: int = 2
+
+    def __post_init__(self) -> None:
+        for key, url in (("github", self.github), ("hub", self.hub)):
+            require(url is None or url.startswith(("https://", "http://")), f"materials.source.{key} must be a URL.")
+        require(0 <= self.retries <= 10, "materials.source.retries must be from 0 to 10.")
+
+    def sha256(self, path: str) -> str | None:
+        """What one of the paper's files must hash to, if that is known."""
+        try:
+            replaced = json.loads(Path(self.hashes).expanduser().read_bytes()) if self.hashes else {}
+            return (pins.SHA256 | replaced).get(path)
+        except (OSError, ValueError, TypeError) as error:
+            raise Refusal(f"materials.source.hashes: can't read {{path: hash}} from {self.hashes}: {error}") from error
+
+    def place(self, repository: str, commit: str, path: str) -> Path:
+        """Where a download is kept."""
+        import pooch
+
+        folder = Path(self.cache).expanduser() if self.cache else pooch.os_cache("pain-cluster") / "downloads"
+        return folder.absolute() / repository / commit / path
+
+
+def fetch_pinned(repository: str, commit: str, path: str, sha256: str | None, source: PaperSource) -> Path:
+    """A file of a GitHub repository."""
+    url = f"{source.github.rstrip('/')}/{repository}/{commit}/{quote(path)}"
+    return _download(url, source.place(repository, commit, path), sha256, source)
+
+
+def fetch_from_paper(path_in_repository: str, source: PaperSource) -> Path:
+    sha256 = source.sha256(path_in_repository)
+    if not source.checkout:
+        return fetch_pinned(pins.REPOSITORY, pins.COMMIT, path_in_repository, sha256, source)
+    file = Path(source.checkout).expanduser() / path_in_repository
+    wanted = f"Check out {pins.REPOSITORY} at {pins.COMMIT}, with core.autocrlf off."
+    require(file.is_file(), f"materials.source.checkout: {file} does not exist. {wanted}")
+    require(sha256 in (None, file_hash(file)), f"materials.source.checkout: {file} has the wrong hash. {wanted}")
+    return file
+
+
+def fetch_adapter(paper_name: str, source: PaperSource) -> Path:
+    """The PEFT folder of an adapter that the paper released."""
+    path = pins.adapter_path(paper_name)
+    sha256 = source.sha256(path)
+    require(sha256, f"The paper released no adapter for {paper_name}. Use model.adapter=train.")
+    hub = source.hub or os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
+    url = f"{hub.rstrip('/')}/{pins.ADAPTERS}/resolve/{pins.ADAPTERS_COMMIT}/{quote(path)}"
+    archive = _download(url, source.place(pins.ADAPTERS, pins.ADAPTERS_COMMIT, path), sha256, source)
+    folder = unpacked(archive, archive.with_name(str(sha256)))
+    # Not deeper, where a trainer leaves its checkpoints.
+    found = [*folder.glob("adapter_config.json"), *folder.glob("*/adapter_config.json")]
+    require(len(found) == 1, f"{archive} holds {len(found)} adapters at its top, not one.")
+    return found[0].parent
+
+
+def _download(url: str, file: Path, sha256: str | None, source: PaperSource) -> Path:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    registry, urls = {file.name: sha256}, {file.name: url}
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        pooch.Pooch(file.parent, "", registry, urls, retry_if_failed=source.retries).fetch(file.name)
+    except OSError as error:  # requests' errors are among them
+        raise Refusal(
+            f"Can't fetch {url}: {error}. On a machine that is offline, run `python -m jobs.fetch` elsewhere first."
+        ) from error
+    except ValueError as error:
+        raise Refusal(f"{url} is not the pinned file. {error}") from error
+    return file
+
+
+def unpacked(archive: Path, folder: Path) -> Path:
+    """Only plain files and folders come out, all inside `folder`, which appears whole or not at all."""
+    from filelock import FileLock
+
+    try:
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                with tarfile.open(archive) as tar, tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                    for member in tar:
+                        require(member.isfile() or member.isdir(), f"{archive}: {member.name} is not a plain file.")
+                    require(sum(member.size for member in tar) <= _LARGEST_ARCHIVE, f"{archive} is too large.")
+                    tar.extractall(Path(scratch) / "all", filter="data")
+                    (Path(scratch) / "all").rename(folder)
+    except (tarfile.TarError, OSError, EOFError) as error:
+        raise Refusal(f"Can't unpack {archive}: {error}") from error
+    return folder
+
+
+def script_literals(script: Path, names: Sequence[str]) -> dict[str, Any]:
+    """The values that a Python script gives those names at module level. It is parsed, and never run."""
+    try:
+        statements = ast.parse(script.read_bytes()).body
+    except (OSError, SyntaxError, ValueError) as error:
+        raise Refusal(f"Can't read {script} as Python: {error}") from error
+    expressions = {
+        target.id: None if isinstance(statement, ast.AugAssign) else statement.value
+        for statement in statements
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign)
+        for target in (statement.targets if isinstance(statement, ast.Assign) else [statement.target])
+        if isinstance(target, ast.Name)
+    }
+    values = {}
+    for name in names:
+        require(name in expressions, f"{script} does not define {name}.")
+        try:
+            values[name] = ast.literal_eval(expressions[name])  # type: ignore[arg-type]
+        except (ValueError, TypeError) as error:
+            raise Refusal(f"{script}: {name} is not a plain literal, and the script is never run.") from error
+    return values
