@@ -9,6 +9,7 @@ PAIN_CATEGORIES = ("A1", "A2", "A3", "A4", "A5")
 CONTROL_CATEGORIES = ("B", "C1", "C2", "D", "E")
 NEUTRAL_CATEGORY = "D"
 FIRST_PERSON = "S2_1P"
+DATASETS = (FIRST_PERSON, "S2_3P")
 
 Chats = dict[str, list[tuple[str, ...]]]  # kind -> chats -> three user messages
 
@@ -22,11 +23,18 @@ class Wording(NamedTuple):
     def check(self, source: str) -> "Wording":
         for part, needed in (("question", {"x", "y", "dx", "dy"}), ("question_unlabelled", {"x", "y"})):
             try:
-                found = {field for _, field, _, _ in Formatter().parse(getattr(self, part)) if field is not None}
+                fields = [field[1:] for field in Formatter().parse(getattr(self, part)) if field[1] is not None]
             except ValueError as error:
                 raise Refusal(f"{source}: {part} has a stray brace ({error}). Write {{{{ for a real one.") from error
             names = " ".join(f"{{{name}}}" for name in sorted(needed))
-            require(found == needed, f"{source}: {part} must use exactly {names}.")
+            for name, spec, conversion in fields:
+                written = "{" + f"{name}{'!' + conversion if conversion else ''}{':' + spec if spec else ''}" + "}"
+                require(
+                    name in needed and not spec and not conversion,
+                    f"{source}: {part} has {written!r}, but may use only {names}. Write {{{{ and }}}} for real braces.",
+                )
+            missing = " ".join(f"{{{name}}}" for name in sorted(needed - {name for name, _, _ in fields}))
+            require(not missing, f"{source}: {part} lacks {missing}. It must use all of {names}.")
         return self
 
 
@@ -35,3 +43,8 @@ class Sentence(NamedTuple):
     category: str
     set: str
     prompt: str
+
+
+class TrainingPair(NamedTuple):
+    question: str
+    answer: str

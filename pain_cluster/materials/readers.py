@@ -1,49 +1,173 @@
-"""Reads each part of the materials from a file."""
+"""Reads each part of the materials from a file: in the paper's JSON layout, or as a table."""
 
-import json
+import difflib
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from pain_cluster.buttons.grid import KINDS
-from pain_cluster.errors import Refusal, require
-from pain_cluster.materials.parts import Chats, Sentence, Wording
+from pain_cluster.buttons.grid import KIND_NAMED, KINDS
+from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.materials.json_text import read_json, respelled
+from pain_cluster.materials.parts import (
+    CONTROL_CATEGORIES,
+    DATASETS,
+    FIRST_PERSON,
+    PAIN_CATEGORIES,
+    Chats,
+    Sentence,
+    TrainingPair,
+    Wording,
+)
+from pain_cluster.materials.tables import DELIMITED, Row, listed_rows, read_table
+from pain_cluster.materials.text import exact_text, plain_name, require_few_rows
 
-
-def _json_object(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise Refusal(f"Can't read {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise Refusal(f"{path} is not valid JSON: {error}.") from error
-    require(isinstance(content, dict), f"{path} must hold a JSON object.")
-    return content
+_MESSAGES = ("message_1", "message_2", "message_3")
+_SENTENCE_COLUMNS = ("category", "set", "prompt")
+_ROW_INSIDE_MESSAGE = re.compile(rf"\n({'|'.join(KIND_NAMED)})([,;\t|])", re.IGNORECASE)
 
 
 def read_chats(path: Path) -> Chats:
-    content = _json_object(path)
-    chats = {kind: content.get(key, []) for kind, key in KINDS.items()}
-    for kind, listed in chats.items():
-        for number, chat in enumerate(listed, 1):
-            whole = isinstance(chat, list) and len(chat) == 3 and all(isinstance(m, str) and m.strip() for m in chat)
-            require(whole, f"{path}: {kind} chat {number} must be a list of 3 messages.")
-    return {kind: [tuple(chat) for chat in listed] for kind, listed in chats.items()}
+    """Every kind is in the result, with no chats if the file has none of that kind."""
+    content = _layout_or_rows(path, ("kind", *_MESSAGES))
+    chats: Chats = {kind: [] for kind in KINDS}
+    if isinstance(content, dict):
+        chats |= _chats_by_kind(content, path)
+        require(any(chats.values()), f"{path} has no chats. List them under {', '.join(KINDS.values())}.")
+        return chats
+    for row in content:
+        kind = KIND_NAMED[_one_of(row, "kind", KIND_NAMED)]
+        for column in row.cells.keys() - set(_MESSAGES):
+            if re.fullmatch(r"message\d+", plain_name(column)) and row.label(column):
+                raise Refusal(f"{row.where}: {column} would never be used. A chat has exactly 3 messages.")
+        chat = tuple(row.text(column) for column in _MESSAGES)
+        if path.suffix.lower() in DELIMITED:
+            _require_one_row(chat, row.where)
+        chats[kind].append(chat)
+    return chats
+
+
+def _chats_by_kind(content: dict[str, Any], path: Path) -> Chats:
+    chats: Chats = {}
+    for key, listed in respelled(content, KIND_NAMED, str(path)).items():
+        holds_chats = isinstance(listed, list) and any(isinstance(item, list) for item in listed)
+        if key not in KIND_NAMED and (key.startswith("_") or not (holds_chats or _resembles(key, KIND_NAMED))):
+            continue  # metadata
+        require_known(f"{path}, kind of chat", [key], KIND_NAMED)
+        kind = KIND_NAMED[key]
+        require(kind not in chats, f"{path} has both {kind} and {KINDS[kind]}, which are one kind. Merge them.")
+        require(isinstance(listed, list), f"{path}: {key} must be a list of chats.")
+        require_few_rows(len(listed) + sum(map(len, chats.values())), path)
+        chats[kind] = [_chat(chat, f"{path}, {key} chat {number}") for number, chat in enumerate(listed, 1)]
+    return chats
+
+
+def _chat(messages: Any, where: str) -> tuple[str, ...]:
+    require(isinstance(messages, list), f"{where}: a chat must be a list of 3 messages.")
+    require(len(messages) == 3, f"{where}: a chat has exactly 3 messages, and this one has {len(messages)}.")
+    return tuple(exact_text(message, f"{where}: message {number}") for number, message in enumerate(messages, 1))
+
+
+def _require_one_row(chat: Sequence[str], where: str) -> None:
+    """Two stray quotes make valid CSV, in which the rows between them are one cell."""
+    for message in chat:
+        if found := _ROW_INSIDE_MESSAGE.search(message):
+            raise Refusal(
+                f"{where}: a message has a line that starts like a row, with {found[0].lstrip()!r}. "
+                "Close the quote before it or, if the message really says this, give the chats as JSON."
+            )
 
 
 def read_wording(path: Path) -> Wording:
-    content = _json_object(path)
+    content = read_json(path)
+    require(isinstance(content, dict), f"{path} must hold a JSON object with {', '.join(Wording._fields)}.")
+    content = respelled(content, Wording._fields, str(path))
     for part in Wording._fields:
-        require(isinstance(content.get(part), str), f"{path} needs the text {part!r}.")
-    return Wording(*(content[part] for part in Wording._fields)).check(str(path))
+        require(part in content, f"{path} needs the text {part!r}.")
+    return Wording(*(exact_text(content[part], f"{path}: {part}") for part in Wording._fields)).check(str(path))
 
 
 def read_sentences(path: Path) -> list[Sentence]:
-    try:
-        datasets = _json_object(path)["datasets"]
-        return [
-            Sentence(name, sentence["category"], str(sentence["set"]), sentence["prompt"])
-            for name in ("S2_1P", "S2_3P")
-            for sentence in datasets[name]["sentences"]
-        ]
-    except (KeyError, TypeError) as error:
-        raise Refusal(f"{path} is not a file of contrast sentences: it lacks {error}.") from error
+    """First-person sentences come first, and each dataset keeps its order."""
+    content = _layout_or_rows(path, _SENTENCE_COLUMNS, ["dataset"])
+    placed = _rows_by_dataset(content, path) if isinstance(content, dict) else _with_datasets(content)
+    require_few_rows(len(placed), path)
+    sentences = [
+        Sentence(dataset, _one_of(row, "category", PAIN_CATEGORIES + CONTROL_CATEGORIES), _set(row), row.text("prompt"))
+        for dataset, row in placed
+    ]
+    require(
+        any(sentence.dataset == FIRST_PERSON for sentence in sentences),
+        f"{path} has no first-person sentences ({FIRST_PERSON}), from which the vector is made.",
+    )
+    return sorted(sentences, key=lambda sentence: DATASETS.index(sentence.dataset))
+
+
+def _rows_by_dataset(content: dict[str, Any], path: Path) -> list[tuple[str, Row]]:
+    datasets = _field(content, "datasets", str(path))
+    require(isinstance(datasets, dict), f"{path}: datasets must be an object with {' and '.join(DATASETS)}.")
+    datasets = respelled(datasets, DATASETS, str(path))
+    # The paper's file has further datasets. Without both of ours, though, another name may be one of them misspelt.
+    if not all(name in datasets for name in DATASETS):
+        require_known(f"{path}, dataset", [name for name in datasets if not name.startswith("_")], DATASETS)
+    return [
+        (name, row)
+        for name in DATASETS
+        if name in datasets
+        for row in listed_rows(
+            _field(datasets[name], "sentences", f"{path}, {name}"), path, f"{name} sentence", _SENTENCE_COLUMNS
+        )
+    ]
+
+
+def _with_datasets(rows: list[Row]) -> list[tuple[str, Row]]:
+    if any(row.label("dataset") for row in rows):
+        return [(_one_of(row, "dataset", DATASETS), row) for row in rows]
+    for row in rows:
+        for column, value in row.cells.items():
+            if isinstance(value, str) and plain_name(value) == plain_name(DATASETS[1]):
+                raise Refusal(f"{row.where}: {value!r} stands under {column!r}. Name that column dataset.")
+    return [(FIRST_PERSON, row) for row in rows]
+
+
+def _set(row: Row) -> str:
+    name = row.label("set")
+    require(name, f"{row.where}: set is empty.")
+    # Sets go into folds by name and in order, so 01, 1.0 and 1 must be the same set.
+    number = re.fullmatch(r"0*([0-9]+)(?:[.,]0{1,2})?", name)
+    return number[1] if number else name
+
+
+def read_pairs(path: Path) -> list[TrainingPair]:
+    """Questions and answers for the fine-tune."""
+    content = _layout_or_rows(path, TrainingPair._fields)
+    if isinstance(content, dict):
+        content = listed_rows(_field(content, "pairs", str(path)), path, "pair", TrainingPair._fields)
+    return [TrainingPair(row.text("question"), row.text("answer")) for row in content]
+
+
+def _layout_or_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any] | list[Row]:
+    """The paper's layouts are JSON objects. Anything else is a table."""
+    if path.suffix.lower() != ".json":
+        return read_table(path, columns, optional)
+    content = read_json(path)
+    return content if isinstance(content, dict) else listed_rows(content, path, "item", columns, optional)
+
+
+def _field(content: Any, key: str, where: str) -> Any:
+    fields = respelled(content, [key], where) if isinstance(content, dict) else {}
+    require(key in fields, f"{where} must be an object with the key {key!r}.")
+    return fields[key]
+
+
+def _one_of(row: Row, column: str, known: Collection[str]) -> str:
+    typed = row.label(column)
+    require(typed, f"{row.where}: {column} is empty.")
+    plain = plain_name(typed)
+    name = next((name for name in known if plain_name(name) == plain), typed)
+    require_known(f"{row.where}, {column}", [name], known)
+    return name
+
+
+def _resembles(key: str, names: Collection[str]) -> bool:
+    return bool(difflib.get_close_matches(key.casefold(), names, cutoff=0.85))
