@@ -24,6 +24,15 @@ _HEALTH = {
     "RAY_health_check_timeout_ms": "20000",
 }
 
+# Ray has one switch for allowing more nodes and for swapping 127.0.0.1 for the machine's outward address.
+_RAY = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "127.0.0.1"
+main()
+"""
+
 
 def free_port():
     with socket.socket() as probe:
@@ -36,7 +45,7 @@ class Node:
         self.log = log
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *arguments],
+                [sys.executable, "-c", _RAY, "start", "--block", *arguments],
                 env=env,
                 cwd=log.parent,
                 stdin=subprocess.DEVNULL,
