@@ -74,7 +74,7 @@ def _checked_models(plans: Sequence[Plan], cluster: Cluster) -> list[Model]:
         config = plan.config
         key = repr((config.model, config.materials, config.cache))
         if key not in known:
-            known[key] = Model(config.model, plan.materials, Path(config.cache).expanduser(), cluster)
+            known[key] = plan.model(cluster)
         plan.check(known[key])
         models.append(known[key])
     return models

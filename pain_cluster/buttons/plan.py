@@ -15,7 +15,7 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.materials.library import Materials
 from pain_cluster.models.vectors import Vector, read_vector
-from pain_cluster.preparation.model import Model
+from pain_cluster.preparation.model import Compute, Model
 
 
 class ButtonsPlan:
@@ -59,6 +59,9 @@ class ButtonsPlan:
             "strength": f"{self.strength:g}",
             "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
         }
+
+    def model(self, compute: Compute) -> Model:
+        return Model(self.config.model, self.materials, Path(self.config.cache).expanduser(), compute)
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""

@@ -8,14 +8,12 @@ from typing import Any, Protocol
 
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
-from pain_cluster.materials.library import Materials
-from pain_cluster.preparation.model import Model
+from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.running.config import RunConfig
 from pain_cluster.running.study import Study
 
 
 class Plan(Protocol):
-    materials: Materials
     name: str  # the start of the default folder's name
     tests: int
     identity: dict[str, Any]  # what results depend on; `study` adds the model's part
@@ -25,6 +23,10 @@ class Plan(Protocol):
 
     def summary(self) -> dict[str, str]:
         """Lines for the plan that is printed first."""
+        ...
+
+    def model(self, compute: Compute) -> Model:
+        """Each experiment has its own way to a vector and a layer."""
         ...
 
     def check(self, model: Model) -> None:
