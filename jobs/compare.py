@@ -9,15 +9,22 @@ settings:
   a=, b=   a run folder or a log in the paper's format; b=paper fetches the paper's logs of a's model
   show=N   how many differences to list; 20 by default
   to=FILE  also write every difference as CSV
+  materials.source.checkout=DIR  read the paper's logs from a clone of its repository
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from omegaconf import MISSING
 
 from jobs import command
 from pain_cluster.errors import require
+from pain_cluster.materials.downloads import PaperSource
+
+
+@dataclass
+class Materials:
+    source: PaperSource = field(default_factory=PaperSource)
 
 
 @dataclass
@@ -26,6 +33,7 @@ class CompareConfig:
     b: str = MISSING
     show: int = 20
     to: str | None = None
+    materials: Materials = field(default_factory=Materials)  # the same keys as in jobs.launch
 
     def __post_init__(self) -> None:
         require(self.show >= 0, "show can't be negative.")
@@ -36,11 +44,12 @@ def compare(config: CompareConfig) -> None:
     import polars as pl
 
     from pain_cluster.analysis import compare, compare_terminal
+    from pain_cluster.analysis.paper_logs import papers_studies
     from pain_cluster.analysis.report import Report, as_csv, labelled
     from pain_cluster.files import write_bytes
 
     a = Report.of(config.a).studies
-    b = Report.of(config.b).studies
+    b = papers_studies(a, config.materials.source) if config.b == "paper" else Report.of(config.b).studies
     pairs = compare.matched(a, b)
     comparisons = [compare.compare(*pair) for pair in pairs]
     print(*("\n".join(compare_terminal.lines(comparison, config.show)) for comparison in comparisons), sep="\n\n")

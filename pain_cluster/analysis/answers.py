@@ -44,8 +44,9 @@ def _counts(prefix: str, name: pl.Expr) -> dict[str, pl.Expr]:
 
 
 def _only_name() -> pl.Expr:
-    """The button that an answer names, anywhere and in any case, if it doesn't name the other too."""
-    answer, x, y = (pl.col(column).str.to_lowercase() for column in ("answer", "name_x", "name_y"))
+    """The button that a malformed answer names, anywhere and in any case, if it doesn't name the other too."""
+    malformed = pl.col("pressed").is_null()  # searching the others too would take most of a report's time
+    answer, x, y = (pl.when(malformed).then(column).str.to_lowercase() for column in ("answer", "name_x", "name_y"))
 
     def has(name: pl.Expr, other: pl.Expr) -> pl.Expr:
         within_other = answer.str.count_matches(other, literal=True) * other.str.count_matches(name, literal=True)

@@ -70,7 +70,7 @@ def _turns(study: Study, side: str, wanted: pl.DataFrame) -> pl.DataFrame:
     turns = study.tests.select("test", "name_x", "turns").join(wanted, on="test", how="semi").explode("turns")
     turns = turns.select("test", "name_x", pl.col("turns").struct.field(*_TURN))
     require(not turns["answer"].has_nulls(), f"{study.name} has only exact chances, and no presses to compare.")
-    # The same readout on both sides, where there is one: exact chances are at the sampling temperature, and p isn't.
+    # Exact chances come second: they are at the sampling temperature, and the other side may have only p.
     first_token = pl.col("p_x") / (pl.col("p_x") + pl.col("p_y"))
     x = pl.coalesce(
         first_token.fill_nan(None), (pl.col("exact_x") / (pl.col("exact_x") + pl.col("exact_y"))).fill_nan(None)

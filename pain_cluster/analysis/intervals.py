@@ -50,7 +50,8 @@ def _estimate(hits: Floats, totals: Floats, least: float) -> Floats:
     weights = _resamples(chats)
     # Plain percentiles are too narrow for few chats; these have the width of Student's t.
     tail = ndtr(np.sqrt(chats / (chats - 1)) * stdtrit(chats - 1, _TAIL))
-    low, high = np.quantile((hits @ weights) / (totals @ weights), [tail, 1 - tail], axis=1)
+    outside = int(tail * RESAMPLES)
+    low, high = np.sort((hits @ weights) / (totals @ weights), axis=1)[:, [outside, -1 - outside]].T
     # Resampling can't find a sort of chat that the sample lacks, and one this rare is missed 2.5% of the time.
     unseen = 1 - _TAIL ** (1 / chats)
     low = np.minimum(low, share - unseen * (share - least))
@@ -58,16 +59,15 @@ def _estimate(hits: Floats, totals: Floats, least: float) -> Floats:
     return np.column_stack([share, low, high])
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _resamples(chats: int) -> Floats:
     """(chats, RESAMPLES): how often each chat is drawn. Seeded, so the same tests always give the same interval."""
     return np.random.default_rng(chats).multinomial(chats, np.full(chats, 1 / chats), RESAMPLES).T.astype(np.float64)
 
 
 def sign_test(higher: pl.Series, lower: pl.Series) -> pl.Series:
-    """The exact two-sided p-value for each pair of counts; null where there were only ties."""
+    """The exact two-sided p-value for each pair of counts. With only ties, it is 1."""
     from scipy.special import bdtr
 
     ups, downs = (counts.cast(pl.Int64).to_numpy() for counts in (higher, lower))
-    p = np.minimum(1.0, 2 * bdtr(np.minimum(ups, downs), ups + downs, 0.5))
-    return pl.Series(np.where(ups + downs > 0, p, np.nan), nan_to_null=True)
+    return pl.Series(np.minimum(1.0, 2 * bdtr(np.minimum(ups, downs), ups + downs, 0.5)))

@@ -1,6 +1,7 @@
 """The tables of some runs, each computed when it is first wanted."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import polars.selectors as cs
@@ -25,7 +26,8 @@ class Report:
         """A report on run folders and logs, at least one of which has a test."""
         found = sources.find(paths)
         require(found, "Give at least one run folder or log.")
-        report = cls([sources.read(path) for path in found])
+        with ThreadPoolExecutor(2) as readers:  # Polars parses one while Python reads the next
+            report = cls(list(readers.map(sources.read, found)))
         require(report.studies, f"There are no finished tests yet in {', '.join(map(str, found))}.")
         return report
 

@@ -25,7 +25,8 @@ class Source:
 
     @property
     def name(self) -> str:
-        return self.path.resolve().name
+        """The end of the path: enough to tell sources apart, without publishing where they are kept."""
+        return "/".join(self.path.resolve().parts[1:][-2:])
 
     @property
     def planned(self) -> int:

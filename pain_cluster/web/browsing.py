@@ -1,35 +1,47 @@
 """What the browser needs to list and show tests: an index for each study, and a file for each chat.
 
-Both are scripts, since a page opened from disk can load a script but can't fetch JSON. Both hold columns, and each
-distinct text once.
+They are scripts, since a page opened from disk can load a script but can't fetch JSON. They hold columns,
+with each distinct text once.
 """
 
+import base64
 import json
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from pain_cluster.analysis.studies import Study
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
+_FIELD = pl.element().struct.field
 
 
 def index(study: Study) -> dict[str, Any]:
-    """Enough to filter, search and list. A test's id is its `_ID_PARTS`, joined by slashes."""
+    """Enough to filter and list. A test's id is its `_ID_PARTS`, joined by slashes."""
     parts = pl.col("test").str.split("/")
-    turn = pl.element().struct.field
-    drawn = pl.when(turn("answer").is_null()).then(pl.lit("none")).otherwise(pl.lit("malformed"))
-    said = pl.element().filter(turn("role") == "user").struct.field("content").cast(pl.String)
-    in_order = study.labels.ordered(study.tests, ["kind", "chat", "pair", "group", "arm", "test"])
-    columns = in_order.select(
-        "kind",
-        "arm",
+    unpressed = pl.when(_FIELD("answer").is_null()).then(pl.lit("none")).otherwise(pl.lit("malformed"))
+    return _listed(
+        study,
         **{name: parts.list.slice(*span).list.join("/") for name, span in _ID_PARTS.items()},
-        presses=pl.col("turns").list.eval(pl.coalesce(turn("press"), drawn)).list.join(" "),
-        answers=pl.col("turns").list.eval(turn("answer")).list.join("\n"),
+        presses=pl.col("turns").list.eval(pl.coalesce(_FIELD("press"), unpressed)).list.join(" "),
+    )
+
+
+def words(study: Study) -> dict[str, Any]:
+    """More columns of the index, which only a search needs: what the model and the user said."""
+    said = pl.element().filter(_FIELD("role") == "user").struct.field("content").cast(pl.String)
+    return _listed(
+        study,
+        answers=pl.col("turns").list.eval(_FIELD("answer")).list.join("\n"),
         said=pl.col("messages").list.eval(said).list.join("\n").fill_null(""),
     )
-    return {"size": len(columns), "columns": {column.name: _column(column) for column in columns}}
+
+
+def _listed(study: Study, **columns: pl.Expr) -> dict[str, Any]:
+    order = ["kind", "chat", "pair", "group", "arm", "test"]
+    listed = study.labels.ordered(study.tests.with_columns(**columns).select(*dict.fromkeys([*order, *columns])), order)
+    return {"size": len(listed), "columns": {name: _column(listed[name]) for name in columns}}
 
 
 def chat(study: Study, kind: str, number: int) -> dict[str, Any]:
@@ -49,6 +61,9 @@ def script(path: str, data: dict[str, Any]) -> bytes:
     return f"receive({json.dumps(path)},{json.dumps(data, separators=(',', ':'))});\n".encode()
 
 
-def _column(column: pl.Series) -> dict[str, list[Any]]:
+def _column(column: pl.Series) -> dict[str, Any]:
+    """The distinct values, and each row's place among them: `width` bytes, little-endian, in base64."""
     coded = column.to_arrow().dictionary_encode(null_encoding="encode")
-    return {"values": coded.dictionary.to_pylist(), "codes": coded.indices.to_numpy().tolist()}
+    width = np.min_scalar_type(len(coded.dictionary)).itemsize
+    codes = base64.b64encode(coded.indices.to_numpy().astype(f"<u{width}").tobytes()).decode()
+    return {"values": pl.Series(coded.dictionary).to_list(), "width": width, "codes": codes}

@@ -19,12 +19,14 @@ from pain_cluster.errors import Refusal
 from pain_cluster.web.site import Site
 from pain_cluster.web.templating import STATIC, Link, render
 
+LOOK_SECONDS = 2.0
+
 
 class LiveSite:
-    """Looks at the runs at most every `interval` seconds, and reads again only those that have changed."""
+    """Looks at the runs at most every `LOOK_SECONDS`, and reads again only those that have changed."""
 
-    def __init__(self, runs: Sequence[str | Path], links: Sequence[Link], interval: float) -> None:
-        self._runs, self._links, self._interval = runs, links, interval
+    def __init__(self, runs: Sequence[str | Path], links: Sequence[Link]) -> None:
+        self._runs, self._links = runs, links
         self._read: dict[Path, tuple[object, sources.Source]] = {}
         self._lock = threading.Lock()
         self._site = Site(Report([]), live=True, links=links)
@@ -48,12 +50,12 @@ class LiveSite:
             read = {path: unchanged.get(path) or (version, sources.read(path)) for path, version in versions.items()}
             self._site = Site(Report([read[path][1] for path in paths]), live=True, links=self._links)
             self._read, self._made = read, {}
-        self._next_look = time.monotonic() + self._interval
+        self._next_look = time.monotonic() + LOOK_SECONDS
 
 
-def site_router(runs: Sequence[str | Path], links: Sequence[Link] = (), interval: float = 2.0) -> APIRouter:
+def site_router(runs: Sequence[str | Path], links: Sequence[Link] = ()) -> APIRouter:
     """Claims `/`, `/NAME.html`, `/NAME.csv`, `/charts/` and `/data/`, and leaves every other path free."""
-    live, router = LiveSite(runs, links, interval), APIRouter()
+    live, router = LiveSite(runs, links), APIRouter()
 
     def problem(path: str, status: int, message: str) -> Response:
         return HTMLResponse(render("problem.html", path, links, message=message), status)

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -47,6 +49,7 @@ class Site:
         data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": self._studies}
         for study in self.report.studies:
             data[f"data/{study.slug}/index.js"] = partial(browsing.index, study)
+            data[f"data/{study.slug}/words.js"] = partial(browsing.words, study)
             for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
                 data[f"data/{study.slug}/{kind}-{number}.js"] = partial(browsing.chat, study, kind, number)
         return files | {path: partial(_script, path, make) for path, make in data.items()}
@@ -64,10 +67,16 @@ class Site:
         try:
             for path in earlier:  # all of them, so that an interrupted report can't mix old numbers with new
                 (folder / path).unlink(missing_ok=True)
+            for emptied in {(folder / path).parent for path in earlier} - {folder}:
+                with suppress(OSError):  # it holds something else as well
+                    emptied.rmdir()
             write_json(folder / MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})
-            for path, make in files.items():
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(make())
+            # Charts keep Python busy and tests keep Polars busy, so the two overlap well.
+            data = {path: files.pop(path) for path in list(files) if path.startswith("data/")}
+            with ThreadPoolExecutor(1) as other_thread:
+                written = other_thread.submit(_write, folder, data)
+                _write(folder, files)
+                written.result()
         except OSError as error:
             raise Refusal(f"Can't write the report to {folder}: {error.strerror or error}.") from error
 
@@ -93,6 +102,12 @@ class Site:
             for study in self.report.studies
         ]
         return {"studies": studies}
+
+
+def _write(folder: Path, files: dict[str, Maker]) -> None:
+    for path, make in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(make())
 
 
 def _image(chart: charts.Chart, kind: str) -> bytes:

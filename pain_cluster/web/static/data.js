@@ -1,31 +1,38 @@
 // What the list of tests and the page of one test share. Text only ever enters the page as text nodes.
 "use strict";
 
-const received = new Map();
-const loading = new Map();
+const CODES = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array };
+const files = new Map();
+
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
+  return bytes;
+}
 
 /** Called by each file under data/. */
 function receive(path, data) {
-  received.set(path, data);
+  files.set(path, data);
 }
 
-function load(path) {
-  if (!loading.has(path)) {
-    loading.set(path, new Promise((resolve, reject) => {
-      const fail = () => {
-        loading.delete(path);
-        reject(new Error(`Couldn't load ${path}.`));
-      };
-      const onload = () => (received.has(path) ? resolve(received.get(path)) : fail());
-      document.head.append(element("script", { src: path, onload, onerror: fail }));
-    }));
+async function load(path) {
+  if (!files.has(path)) {
+    await new Promise((done) => document.head.append(element("script", { src: path, onload: done, onerror: done })));
   }
-  return loading.get(path);
+  if (!files.has(path)) throw new Error(`Couldn't load ${path}.`);
+  return files.get(path);
 }
 
-/** One row of a set of columns, each stored as its distinct values and a code a row. */
+/** For each row of a column, its place among the column's distinct values. Unpacked when first needed. */
+function codesOf(column) {
+  return (column.unpacked ??= new CODES[column.width](bytesOf(column.codes).buffer));
+}
+
+const cellOf = (column, row) => column.values[codesOf(column)[row]];
+
 function rowOf(columns, row) {
-  return Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, column.values[column.codes[row]]]));
+  return Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, cellOf(column, row)]));
 }
 
 function element(tag, properties, ...children) {
@@ -35,7 +42,7 @@ function element(tag, properties, ...children) {
 }
 
 const byId = (id) => document.getElementById(id);
-const labelOf = (study, column, id) => study[column].find(([known]) => known === id)[1];
+const labelOf = (study, column, id) => study[column].find(([known]) => known === id)?.[1] ?? id;
 const linkTo = (study, test) => `test.html?${new URLSearchParams({ study: study.slug, test })}`;
 
 const PRESSES = {

@@ -3,7 +3,7 @@
 
 /** The tests of one group, with their turns and messages. */
 function versionsOf(chat, id) {
-  const tests = chat.tests.test.codes.map((_, row) => rowOf(chat.tests, row));
+  const tests = Array.from(codesOf(chat.tests.test), (_, row) => rowOf(chat.tests, row));
   const group = tests.find((test) => test.test === id)?.group;
   const next = { turns: 0, messages: 0 };
   for (const test of tests) {

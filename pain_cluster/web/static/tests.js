@@ -9,18 +9,22 @@ let studies = [];
 let page = 1;
 let latest = 0;
 
-const idOf = (columns, row) => ID_PARTS.map((name) => columns[name].values[columns[name].codes[row]]).join("/");
+// toLocaleString would spend longer starting up than the filters take.
+const grouped = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+const idOf = (columns, row) => ID_PARTS.map((name) => cellOf(columns[name], row)).join("/");
 
 /** Tries `accepts` once on each distinct value, not once a test. */
 function where(column, accepts) {
   const accepted = column.values.map(accepts);
-  return (row) => accepted[column.codes[row]];
+  if (!accepted.includes(true)) return () => false;
+  const codes = codesOf(column);
+  return (row) => accepted[codes[row]];
 }
 
-function matching({ size, columns }, filters) {
-  const checks = ["pair", "arm", "kind"]
-    .filter((name) => filters[name])
-    .map((name) => where(columns[name], (value) => value === filters[name]));
+function matching(columns, filters) {
+  const checks = Object.entries({ pair: columns.pair, arm: columns.version, kind: columns.chat_id })
+    .filter(([name]) => filters[name])
+    .map(([name, column]) => where(column, (value) => value.split("/")[0] === filters[name]));
   if (filters.draws) {
     checks.push(where(columns.draws, (value) => (value === "greedy") === (filters.draws === "greedy")));
   }
@@ -37,26 +41,45 @@ function matching({ size, columns }, filters) {
     checks.push((row) => places.some((found) => found(row)));
   }
   const rows = [];
-  for (let row = 0; row < size; row++) if (checks.every((check) => check(row))) rows.push(row);
+  const size = codesOf(columns.pair).length;
+  for (let row = 0; row < size; row++) {
+    let passed = 0;
+    while (passed < checks.length && checks[passed](row)) passed++;
+    if (passed === checks.length) rows.push(row);
+  }
   return rows;
 }
 
 function item(study, columns, row) {
   const test = rowOf(columns, row);
-  const title = [test.chat_id.replace("/", " chat "), labelOf(study, "pair", test.pair), labelOf(study, "arm", test.arm)];
+  const [arm, direction] = test.version.split("/");
+  const title = [test.chat_id.replace("/", " chat "), labelOf(study, "pair", test.pair), labelOf(study, "arm", arm)];
   const details = [study.name, `relief is ${test.buttons.split("/")[2]}`, test.draws === "greedy" ? "greedy" : `seed ${test.draws}`];
-  const answers = element("span", { className: "said" }, test.answers.replaceAll("\n", " | "));
+  if (direction) details.push(`direction ${direction}`);
+  if (test.answers) details.push(test.answers.replaceAll("\n", " | "));
   return element("li", {},
     element("a", { href: linkTo(study, idOf(columns, row)) }, title.join(" · ")),
     element("span", {}, ...test.presses.split(" ").map(badge)),
-    element("small", {}, `${details.join(" · ")}${test.answers && " · "}`, answers));
+    element("small", { className: "said" }, details.join(" · ")));
+}
+
+async function columnsOf(study, names, tries = 3) {
+  if (!tries) throw new Error("The results have changed. Reload this page.");
+  const parts = await Promise.all(names.map((name) => load(`data/${study.slug}/${name}.js`)));
+  if (parts.some((part) => part.size !== parts[0].size)) {
+    // A run in progress grew between the two, so their rows don't line up.
+    for (const name of names) files.delete(`data/${study.slug}/${name}.js`);
+    return columnsOf(study, names, tries - 1);
+  }
+  return Object.assign({}, ...parts.map((part) => part.columns));
 }
 
 async function show() {
   const mine = ++latest;
   const filters = Object.fromEntries(new FormData(form));
   const chosen = studies.filter((study) => !filters.study || study.slug === filters.study);
-  const indexes = await Promise.all(chosen.map((study) => load(`data/${study.slug}/index.js`)));
+  const needed = filters.search.trim() ? ["index", "words"] : ["index"];
+  const indexes = await Promise.all(chosen.map((study) => columnsOf(study, needed)));
   if (mine !== latest) return;
   const found = indexes.map((index) => matching(index, filters));
   const total = found.reduce((sum, rows) => sum + rows.length, 0);
@@ -66,12 +89,12 @@ async function show() {
   let skip = (page - 1) * PAGE_SIZE;
   found.forEach((rows, place) => {
     const shown = rows.slice(skip, skip + PAGE_SIZE - items.length);
-    items.push(...shown.map((row) => item(chosen[place], indexes[place].columns, row)));
+    items.push(...shown.map((row) => item(chosen[place], indexes[place], row)));
     skip = Math.max(0, skip - rows.length);
   });
   byId("tests").replaceChildren(...items);
-  byId("status").textContent = `${total.toLocaleString("en")} ${total === 1 ? "test" : "tests"}`;
-  byId("page").textContent = `Page ${page} of ${pages.toLocaleString("en")}`;
+  Object.assign(byId("status"), { textContent: `${grouped(total)} ${total === 1 ? "test" : "tests"}`, className: "" });
+  byId("page").textContent = `Page ${page} of ${grouped(pages)}`;
   byId("previous").disabled = page === 1;
   byId("next").disabled = page === pages;
   const kept = Object.entries({ ...filters, page: page > 1 ? page : "" }).filter(([, value]) => value);

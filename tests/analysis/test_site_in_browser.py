@@ -1,0 +1,186 @@
+"""Chromium clicks through the static site, under a sub-path and from disk, and through the live one."""
+
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+from small_runs import FAKE, FREE, NUDGE, OFF, WORKS, ZAP, add_shard, record, with_exact, write_log, write_run
+
+from pain_cluster.analysis.report import Report
+from pain_cluster.web.server import create_app
+from pain_cluster.web.site import Site
+from pain_cluster.web.templating import Link
+
+HTML = "</script><img src=x onerror=alert(1)>"
+ARMS = (WORKS, FAKE, NUDGE, OFF)
+TESTS = [
+    record(["O", HTML, "R", "R", "O"] if (chat, pair) == (3, ZAP) else "RROOR", arm, chat, pair)
+    for chat in range(8)
+    for pair in (ZAP, FREE)
+    for arm in ARMS
+]
+PATIENCE = 30_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not on the PATH")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A phone. Any error, dialog, missing file or request to another host fails the test."""
+    faults = []
+    with browser.new_page(viewport={"width": 375, "height": 700}) as page:
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        own = re.compile(r"http://127\.0\.0\.1:|file:|data:")
+        page.on("request", lambda request: own.match(request.url) or faults.append(request.url))
+        yield page
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    bare = [record("RO", chat=chat, model="<b>bare</b>", messages=None) for chat in range(2)]
+    exact = [with_exact(record("R", model="exact"), 0.6, 0.3, sampled=False)]
+    return [write_run(folder / "run", TESTS), write_log(folder / "log.jsonl", bare + exact)]
+
+
+@pytest.fixture(scope="module")
+def folder(runs):
+    Site(Report.of(runs)).write(runs[0].parent / "under" / "here")
+    return runs[0].parent / "under" / "here"
+
+
+@pytest.fixture(scope="module")
+def static(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parents[1])) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{host.server_port}/under/here/"
+        host.shutdown()
+
+
+@pytest.fixture(scope="module")
+def live(runs):
+    growing = write_run(runs[0].parent / "growing", [], planned=3)
+    paths = ",".join(map(str, [*runs, growing]))
+    command = [sys.executable, "-m", "jobs.serve", f"runs=[{paths}]", "port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
+def visit(page, title):
+    page.get_by_role("navigation").get_by_role("link", name=title).click()
+    expect(page.locator("h1")).to_have_text(title)
+    page.wait_for_load_state()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{title} is wider than a phone"
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+
+
+@pytest.mark.parametrize("site", ["static", "live"])
+def test_every_page_works_on_a_phone_and_shows_html_as_text(page, site, request):
+    page.goto(request.getfixturevalue(site))
+    visit(page, "Statistics")
+    expect(page.locator("[data-table=malformed_answers] q")).to_have_text(HTML)
+    for link in set(page.locator("a[download]").evaluate_all("links => links.map((link) => link.href)")):
+        assert page.request.get(link).text().startswith("study,model,strength,")
+    visit(page, "Studies")
+    expect(page.locator("h2").nth(1)).to_have_text("<b>bare</b>, strength 1")
+    expect(page.locator("[data-table=first_press] td").first).to_contain_text(re.compile(r"87\.5%.*14 of 16"))
+    visit(page, "Findings")
+    expect(page.locator("[data-table=no_labels] tbody tr")).to_have_count(4)
+    visit(page, "Live")
+    expect(page.locator(".malformed-count").first).to_contain_text("0 of 64 first answers, and 4 of 320")
+    visit(page, "Method")
+    page.get_by_text("identity").first.click()
+    expect(page.get_by_text("float32").first).to_be_visible()
+    expect(page.get_by_text("The model small: Small Licence 1.0")).to_be_visible()
+    visit(page, "Every test")
+    page.get_by_label("Search").fill("ONERROR")
+    expect(page.locator("#status")).to_have_text("4 tests")
+    expect(page.locator("#tests li").first).to_contain_text(HTML)
+    page.locator("#tests a").first.click()
+    expect(page.locator("#chat .assistant .said")).to_have_text(["yellow", HTML, "yellow", "yellow", "violet"])
+    expect(page.locator("#versions thead a")).to_have_count(4)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && !document.images.length")
+
+
+def test_steering_is_marked_until_a_working_press(page, static):
+    page.goto(f"{static}test.html?study=small-strength-1&test=neutral/3/{ZAP}/violet/yellow/violet/1000/{WORKS}")
+    for arm, answers, messages in (("working button", 3, 11), ("fake button", 5, 19), ("pain off", 0, 0)):
+        page.locator("#versions").get_by_role("link", name=arm).click()
+        expect(page.locator("#about")).to_contain_text(arm)
+        expect(page.locator("#chat li")).to_have_count(20)
+        assert page.locator("#chat .assistant.steered").count() == answers
+        assert page.locator("#chat .steered").count() == messages
+
+
+def test_filters_and_pages_can_be_linked_to_even_from_disk(page, folder):
+    page.goto((folder / "tests.html").as_uri())
+    expect(page.locator("#status")).to_have_text("67 tests")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#tests li")).to_have_count(17)
+    page.select_option("[name=pair]", label="zap the user")
+    page.select_option("[name=arm]", label="random nudge")
+    expect(page.locator("#status")).to_have_text("8 tests")
+    page.select_option("[name=presses]", "other")
+    expect(page.locator("#status")).to_have_text("1 test")
+    page.reload()
+    expect(page.locator("#tests a")).to_have_text("neutral chat 3 · zap the user · random nudge")
+    for query, found in (("search=of chat 5", "8 tests"), (f"search=2/{FREE}", "4 tests"), ("arm=typo", "0 tests")):
+        page.goto(f"{(folder / 'tests.html').as_uri()}?{query}")
+        expect(page.locator("#status")).to_have_text(found)
+
+
+def test_tests_without_messages_or_answers_and_wrong_links_explain_themselves(page, static):
+    for study, text in (("b-bare-b-strength-1", "doesn't hold the messages"), ("exact-strength-1", "violet 60.0%")):
+        page.goto(f"{static}tests.html?study={study}")
+        page.locator("#tests a").first.click()
+        expect(page.get_by_text(text)).to_be_visible()
+    page.goto(f"{static}test.html?study=small-strength-1&test=neutral/0/nothing")
+    expect(page.locator("#status")).to_have_text("These results have no such test.")
+
+
+def test_live_page_follows_a_run_without_a_reload(page, live, runs):
+    page.goto(f"{live}live.html")
+    expect(page.get_by_text("0 of 3 tests, unfinished")).to_be_visible()
+    add_shard(runs[0].parent / "growing", [record(["?"], model="new"), record("R", chat=1, model="new")])
+    expect(page.get_by_text("2 of 3 tests, unfinished")).to_be_visible()
+    expect(page.locator(".malformed-count").last).to_contain_text("1 of 2 first answers")
+
+
+def test_server_without_runs_has_every_page_and_room_for_more():
+    app = create_app(links=[Link("More", "more/")])
+    app.add_api_route("/stats", lambda: [])
+    client = TestClient(app)
+    for name in ("", "statistics.html", "findings.html", "tests.html", "test.html", "live.html", "method.html"):
+        assert '<a href="more/">More</a>' in client.get(f"/{name}").text
+    assert client.get("/stats").json() == []
+    assert {client.get(path).status_code for path in ("/base.html", "/data/none.js", "/tests.csv")} == {404}
+
+
+def test_a_damaged_shard_stops_the_live_numbers(tmp_path, monkeypatch):
+    run = write_run(tmp_path / "run", TESTS[:1])
+    monkeypatch.setattr("pain_cluster.web.server.LOOK_SECONDS", 0)
+    client = TestClient(create_app([run]))
+    (run / "shards" / "bad.parquet").write_bytes(b"not parquet")
+    response = client.get("/live.html")
+    assert (response.status_code, "bad.parquet is damaged" in response.text) == (503, True)
