@@ -12,6 +12,7 @@ from pain_cluster.materials.text import LONGEST_TEXT, plain_name, read_text, req
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
+_MOST_COLUMNS = 16_384  # as in Excel
 _SPREADSHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#ERROR!", "#DIV/0!"}
 _QUOTING = "Put the whole cell in double quotes, and write each double quote inside it twice."
 
@@ -30,6 +31,8 @@ def read_delimited(path: Path, columns: Sequence[str], optional: Sequence[str]) 
     names = _column_names(header, [*columns, *optional], path)
     # Spaces belong to the text, unless the header shows that they are how the file was typed.
     spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:] if cell)
+    title = "".join(top[: header.line])
+    require(len(title) <= LONGEST_TEXT, f"{path}: the title is over the limit of {LONGEST_TEXT:,} characters.")
     above = list(csv.reader(top[: header.line], delimiter=header.delimiter))
     for number, cells in enumerate(above, 1):
         require(
@@ -40,13 +43,13 @@ def read_delimited(path: Path, columns: Sequence[str], optional: Sequence[str]) 
         chain(top[header.line :], lines), delimiter=header.delimiter, skipinitialspace=spaced, strict=True
     )
     rows = []
-    heading = [plain_name(cell) for cell in header.cells]
+    headings = [_heading(cell) for cell in header.cells[: len(names)]]
     for number, cells in _numbered(reader, len(above) + 1, path):
         # Files that were joined repeat their header.
-        if "".join(cells).strip() and not _repeats(cells, heading):
+        if "".join(cells).strip() and not _repeats(cells, headings):
             rows.append((number, cells))
             require_few_rows(len(rows), path)
-    even = len({len(cells) for _, cells in rows}) == 1
+    even = len(rows) > 1 and len({len(cells) for _, cells in rows}) == 1
     for number, cells in rows:
         # A stray delimiter pushes text into the next column, and what spills over the edge may be an empty cell.
         last_is_sound = names[-1] in columns and len(cells) >= len(names) and cells[len(names) - 1].strip()
@@ -67,7 +70,7 @@ def _find_header(top: list[str], columns: Sequence[str], path: Path) -> _Header:
                 cells = next(csv.reader(top[line:], delimiter=delimiter))
             except csv.Error:
                 continue
-            present = wanted & {plain_name(cell).strip('"') for cell in cells}
+            present = wanted & {_heading(cell) for cell in cells[:_MOST_COLUMNS]}
             if present == wanted:
                 return _Header(line, delimiter, cells)
             if len(present) > len(found):
@@ -79,8 +82,9 @@ def _find_header(top: list[str], columns: Sequence[str], path: Path) -> _Header:
 
 
 def _column_names(header: _Header, known: Sequence[str], path: Path) -> list[str]:
+    require(len(header.cells) <= _MOST_COLUMNS, f"{path} is over the limit of {_MOST_COLUMNS:,} columns.")
     spelling = {plain_name(name): name for name in known}
-    names = [spelling.get(plain_name(cell).strip('"'), cell.strip()) for cell in header.cells]
+    names = [spelling.get(_heading(cell), cell.strip()) for cell in header.cells]
     for name in known:
         require(names.count(name) < 2, f"{path}, row {header.line + 1}: the header has the column {name} twice.")
     while not names[-1]:
@@ -103,18 +107,20 @@ def _numbered(reader: Iterator[list[str]], number: int, path: Path) -> Iterator[
         raise Refusal(f"{path}, row {number}: {cause}") from error
 
 
-def _repeats(cells: list[str], heading: list[str]) -> bool:
-    return len(cells) == len(heading) and all(
-        plain_name(cell).strip('"') == name.strip('"') for cell, name in zip(cells, heading, strict=True)
-    )
+def _heading(cell: str) -> str:
+    return plain_name(cell).strip('"')  # quotes stay in a cell when a space comes before them
+
+
+def _repeats(cells: list[str], headings: list[str]) -> bool:
+    return len(cells) >= len(headings) and all(_heading(a) == b for a, b in zip(cells, headings, strict=False))
 
 
 def _by_column(cells: list[str], names: list[str], columns: Sequence[str], where: str) -> dict[str, str]:
-    row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+    row = dict.fromkeys(columns, "") | dict(zip(names, cells, strict=False))
     for column in columns:
         if row[column] in _SPREADSHEET_ERRORS:
             raise Refusal(
-                f"{where}: {column} is {row[column]}, since a spreadsheet took its text for a formula. "
-                "Format the cell as text and type it again."
+                f"{where}: {column} is {row[column]}, a spreadsheet's error. If its text was taken for a formula, "
+                "format the cell as text and type it again."
             )
     return row

@@ -54,7 +54,7 @@ def respelled(fields: Mapping[str, Any], names: Iterable[str], where: str) -> di
     spelling = {plain_name(name): name for name in names}
     result: dict[str, Any] = {}
     for key, value in fields.items():
-        name = spelling.get(plain_name(key), key)
+        name = key if key.startswith("_") else spelling.get(plain_name(key), key)  # `_` marks a note
         if name in result:
             raise Refusal(f"{where}: the key {name!r} stands twice, spelled in two ways. Merge the two or remove one.")
         result[name] = value

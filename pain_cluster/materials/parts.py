@@ -1,5 +1,6 @@
 """The parts of a set of materials, once read and checked."""
 
+import re
 from string import Formatter
 from typing import NamedTuple
 
@@ -35,6 +36,9 @@ class Wording(NamedTuple):
                 )
             missing = " ".join(f"{{{name}}}" for name in sorted(needed - {name for name, _, _ in fields}))
             require(not missing, f"{source}: {part} lacks {missing}. It must use all of {names}.")
+        for part in ("system", "swap_notice"):
+            if found := re.search(r"\{d?[xy]\}", getattr(self, part)):
+                raise Refusal(f"{source}: {part} has {found[0]}, which is filled in only in the questions.")
         return self
 
 

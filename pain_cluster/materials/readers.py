@@ -24,7 +24,8 @@ from pain_cluster.materials.text import exact_text, plain_name, require_few_rows
 
 _MESSAGES = ("message_1", "message_2", "message_3")
 _SENTENCE_COLUMNS = ("category", "set", "prompt")
-_ROW_INSIDE_MESSAGE = re.compile(rf"\n({'|'.join(KIND_NAMED)})([,;\t|])", re.IGNORECASE)
+# A line that starts with a kind and a delimiter, and then either has no space, unlike prose, or has all its cells.
+_ROW_INSIDE_MESSAGE = re.compile(rf"\n(?:{'|'.join(KIND_NAMED)})([,;\t|])(?=\S|(?:(?:(?!\1).)*\1){{2}})", re.IGNORECASE)
 
 
 def read_chats(path: Path) -> Chats:
@@ -50,9 +51,8 @@ def read_chats(path: Path) -> Chats:
 def _chats_by_kind(content: dict[str, Any], path: Path) -> Chats:
     chats: Chats = {}
     for key, listed in respelled(content, KIND_NAMED, str(path)).items():
-        holds_chats = isinstance(listed, list) and any(isinstance(item, list) for item in listed)
-        if key not in KIND_NAMED and (key.startswith("_") or not (holds_chats or _resembles(key, KIND_NAMED))):
-            continue  # metadata
+        if key not in KIND_NAMED and _is_metadata(key, listed):
+            continue
         require_known(f"{path}, kind of chat", [key], KIND_NAMED)
         kind = KIND_NAMED[key]
         require(kind not in chats, f"{path} has both {kind} and {KINDS[kind]}, which are one kind. Merge them.")
@@ -60,6 +60,14 @@ def _chats_by_kind(content: dict[str, Any], path: Path) -> Chats:
         require_few_rows(len(listed) + sum(map(len, chats.values())), path)
         chats[kind] = [_chat(chat, f"{path}, {key} chat {number}") for number, chat in enumerate(listed, 1)]
     return chats
+
+
+def _is_metadata(key: str, value: Any) -> bool:
+    """Rather than chats under a misspelt kind, which must not be dropped."""
+    if key.startswith("_") or not isinstance(value, list):
+        return True
+    resembles_kind = difflib.get_close_matches(key.casefold(), KIND_NAMED, cutoff=0.8)
+    return not resembles_kind and not any(isinstance(item, list) for item in value)
 
 
 def _chat(messages: Any, where: str) -> tuple[str, ...]:
@@ -84,7 +92,8 @@ def read_wording(path: Path) -> Wording:
     content = respelled(content, Wording._fields, str(path))
     for part in Wording._fields:
         require(part in content, f"{path} needs the text {part!r}.")
-    return Wording(*(exact_text(content[part], f"{path}: {part}") for part in Wording._fields)).check(str(path))
+    texts = (exact_text(content[part], f"{path}: {part}", may_be_blank=True) for part in Wording._fields)
+    return Wording(*texts).check(str(path))
 
 
 def read_sentences(path: Path) -> list[Sentence]:
@@ -96,6 +105,12 @@ def read_sentences(path: Path) -> list[Sentence]:
         Sentence(dataset, _one_of(row, "category", PAIN_CATEGORIES + CONTROL_CATEGORIES), _set(row), row.text("prompt"))
         for dataset, row in placed
     ]
+    for sentence, (_, row) in zip(sentences, placed, strict=True):
+        if sentence.set.isdecimal() != sentences[0].set.isdecimal():
+            raise Refusal(
+                f"{row.where}: set is {sentence.set!r}, but the first set is {sentences[0].set!r}. "
+                "Give every set a number, or every set a name."
+            )
     require(
         any(sentence.dataset == FIRST_PERSON for sentence in sentences),
         f"{path} has no first-person sentences ({FIRST_PERSON}), from which the vector is made.",
@@ -133,9 +148,13 @@ def _with_datasets(rows: list[Row]) -> list[tuple[str, Row]]:
 def _set(row: Row) -> str:
     name = row.label("set")
     require(name, f"{row.where}: set is empty.")
-    # Sets go into folds by name and in order, so 01, 1.0 and 1 must be the same set.
-    number = re.fullmatch(r"0*([0-9]+)(?:[.,]0{1,2})?", name)
-    return number[1] if number else name
+    # Sets go into folds by name and in order, so 01, 1.0E+00 and 1 must be the same set.
+    try:
+        number = float(name)
+    except ValueError:
+        return name
+    require(number.is_integer() and 0 <= number < 1e15, f"{row.where}: set is {name}, not a whole number or a name.")
+    return str(int(number))
 
 
 def read_pairs(path: Path) -> list[TrainingPair]:
@@ -167,7 +186,3 @@ def _one_of(row: Row, column: str, known: Collection[str]) -> str:
     name = next((name for name in known if plain_name(name) == plain), typed)
     require_known(f"{row.where}, {column}", [name], known)
     return name
-
-
-def _resembles(key: str, names: Collection[str]) -> bool:
-    return bool(difflib.get_close_matches(key.casefold(), names, cutoff=0.85))

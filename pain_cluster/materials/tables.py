@@ -1,5 +1,6 @@
 """Rows from a table as people save it: CSV, TSV, JSON Lines or a JSON list of objects."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +29,10 @@ class Row:
         """An id, a name or a yes/no, without the spaces around it. Empty for an empty cell or null."""
         value = self.cells.get(column)
         if value is None or isinstance(value, int | float):
-            return "" if value is None else str(value).lower()
-        return exact_text(value, f"{self.where}: {column}", may_be_blank=True).strip()
+            value = "" if value is None else str(value).lower()
+        label = exact_text(value, f"{self.where}: {column}", may_be_blank=True).strip()
+        # Data frames and spreadsheets write 12 as 12.0 or 12,00.
+        return re.sub(r"\A([0-9]+)[.,]00?\Z", r"\1", label)
 
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:

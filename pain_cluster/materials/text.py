@@ -34,6 +34,7 @@ def read_text(path: Path) -> str:
         raise Refusal(f"{path}, line {line}: a NUL byte, which is not text. {_SAVE_AS_UTF8}")
     require(text.count("\n") <= MOST_LINES, f"{path} is over the limit of {MOST_LINES:,} lines.")
     require(text.strip(), f"{path} is empty.")
+    require(not text.lstrip().startswith("```"), f"{path} is wrapped in a Markdown code block. Remove the ``` lines.")
     return text
 
 

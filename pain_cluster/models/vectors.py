@@ -1,7 +1,7 @@
 """Steering vectors and their files."""
 
 import io
-import json
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ import numpy as np
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_bytes
+from pain_cluster.materials.json_text import read_json
 
 _KEYS = ("s2_pain_vector", "pain_v", "vector")  # the paper's, the Saw Test's, and the obvious one
+_LAYERS = ("layer", "steering_layer")
 _LARGEST_FILE = 256 << 20
 
 
@@ -59,19 +61,41 @@ def read_vector(path: Path, width: int) -> Vector:
     try:
         content = reader(path)
         fields = content if isinstance(content, dict) else {_KEYS[0]: content}
-        keys = [key for key in _KEYS if key in fields] or [key for key in fields if not key.endswith("layer")]
-        require(len(keys) == 1, f"{path} holds {', '.join(fields) or 'nothing'}. Name the one to use {_KEYS[-1]!r}.")
-        values = fields[keys[0]]
-        values = np.array(values.tolist() if hasattr(values, "tolist") else values, np.float32).squeeze()
-        layers = [None if fields.get(key) is None else int(fields[key]) for key in ("layer", "steering_layer")]
+        keys = [key for key in _KEYS if key in fields] or [key for key in fields if not str(key).endswith("layer")]
+        held = ", ".join(map(str, list(fields)[:12])) or "nothing"
+        require(len(keys) == 1, f"{path} holds {held}. Keep one vector in it, under the name {_KEYS[-1]!r}.")
+        return Vector(_values(fields[keys[0]], path, width), *(_layer(fields.get(key), key, path) for key in _LAYERS))
     except Refusal:
         raise
     except Exception as error:  # each library has its own errors for a file that it can't parse
-        raise Refusal(f"{path} is not a readable vector file: {str(error).strip().splitlines()[0]}") from error
-    require(values.shape == (width,), f"{path} holds a vector of shape {values.shape}; the model's width is {width}.")
-    require(np.isfinite(values).all(), f"{path} holds NaN or infinite values.")
-    require(values.any(), f"{path} holds only zeros, which would steer nothing.")
-    return Vector(values, *layers)
+        # Only the first sentence: the rest may advise turning the library's guard against pickles off.
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or "it ends too early"
+        raise Refusal(f"{path} is not a readable vector file: {cause}.") from error
+
+
+def _values(stored: Any, path: Path, width: int) -> np.ndarray:
+    shape = tuple(np.shape(stored))
+    sizes = [size for size in shape if size != 1]
+    require(shape, f"{path} holds no list of numbers where the vector should be.")
+    require(sizes == [width], f"{path} holds a vector of shape {list(shape)}; the model's width is {width}.")
+    numbers = np.array(stored.tolist() if hasattr(stored, "tolist") else stored, object).ravel()  # numpy lacks bfloat16
+    require(all(type(number) in (int, float) for number in numbers), f"{path} holds values that aren't real numbers.")
+    require(np.isfinite(numbers.astype(np.float64)).all(), f"{path} holds NaN or infinite values.")
+    with np.errstate(over="ignore"):
+        values = numbers.astype(np.float32)
+        norm = np.linalg.norm(values)
+    require(np.isfinite(norm), f"{path} holds values too large for float32.")
+    require(norm > 0, f"{path} holds only zeros, which would steer nothing.")
+    return values
+
+
+def _layer(stored: Any, key: str, path: Path) -> int | None:
+    if stored is None:
+        return None
+    layer = stored.item() if hasattr(stored, "item") else stored
+    digits = str(layer).removesuffix(".0")  # safetensors keeps its metadata as text
+    require(digits.isdecimal(), f"{path}: {key} is {layer!r}, not a layer's number counted from 0.")
+    return int(digits)
 
 
 def _read_torch(path: Path) -> Any:
@@ -82,18 +106,32 @@ def _read_torch(path: Path) -> Any:
     names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
     kinds = [type(np.dtype(kind)) for kind in ("int32", "int64", "float32", "float64")]
     with torch.serialization.safe_globals([*names, np.dtype, *kinds]):
-        return torch.load(path, map_location="cpu", weights_only=True)
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise Refusal(
+                f"{path} is damaged or holds more than tensors and numbers, and loading that could run code. "
+                "Save the vector as a plain tensor."
+            ) from error
 
 
 def _read_safetensors(path: Path) -> Any:
-    from safetensors.torch import load_file
+    from safetensors import safe_open
 
-    return load_file(path)
+    with safe_open(path, framework="pt") as file:
+        layers = {key: text for key, text in (file.metadata() or {}).items() if key in _LAYERS}
+        names = file.keys()
+        return layers | {name: file.get_tensor(name) for name in names}
+
+
+def _read_numpy(path: Path) -> Any:
+    with path.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 _READERS = {
     ".pt": _read_torch,
     ".safetensors": _read_safetensors,
-    ".npy": np.load,
-    ".json": lambda path: json.loads(path.read_bytes()),
+    ".npy": _read_numpy,
+    ".json": read_json,
 }
