@@ -20,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from actors.submit_settings import copy_stored_runs, is_submitted
 from pain_cluster.errors import Refusal, require
 
 # By path, so that a `conf/` in the user's own folder can't stand in for it.
@@ -40,6 +41,7 @@ def run(name: str, usage: str | None, schema: type, action: str, sweeps: bool = 
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, in Hydra's syntax")
     parser.add_argument("-cd", "--config-dir", help="a folder with config groups of your own")
     parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the settings and stop")
+    parser.add_argument("--delivery", help=argparse.SUPPRESS)  # where a submitted job finds its settings
     if sweeps:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as KEY=A,B")
     arguments = parser.parse_intermixed_args()
@@ -47,13 +49,22 @@ def run(name: str, usage: str | None, schema: type, action: str, sweeps: bool = 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         multirun = sweeps and arguments.multirun
-        points = [
-            settings_for(name, schema, overrides, arguments.config_dir)
-            for overrides in _sweep(arguments.overrides, multirun)
-        ]
+        if arguments.delivery:
+            from actors.submit import received
+
+            points = received(arguments.delivery)
+        else:
+            sweep = _sweep(arguments.overrides, multirun)
+            points = [settings_for(name, schema, overrides, arguments.config_dir) for overrides in sweep]
         if arguments.cfg:
             print(*map(OmegaConf.to_yaml, points), sep="---\n", end="")
             sys.exit()
+        copy_stored_runs(points)
+        if any(is_submitted(point) for point in points):
+            require(name != "serve", "jobs.serve never ends, so it can't be submitted. Run it on the head.")
+            from actors.submit import submit
+
+            sys.exit(submit(name, points))
         module, function = action.split(":")
         act: Callable[[Any], int | None] = getattr(importlib.import_module(module), function)
         sys.exit(act(points if sweeps else points[0]))
@@ -73,7 +84,7 @@ def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], fo
                 require(Path(folder).is_dir(), f"--config-dir: {folder} is not a folder.")
                 search_path = GlobalHydra.instance().config_loader().get_search_path()
                 search_path.append("command-line", f"file://{Path(folder).resolve()}")
-            config: DictConfig = compose(name, [_quoted(override) for override in overrides])
+            config: DictConfig = compose(name, [_nested(_quoted(override)) for override in overrides])
         settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config)))
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise Refusal(_explained(error)) from error
@@ -106,6 +117,16 @@ def _quoted(override: str) -> str:
         if value.startswith("[") and value.endswith("]"):
             return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
         return f"{key}={_quote(value)}"
+    return override
+
+
+def _nested(override: str) -> str:
+    """Hydra can't add an entry to a typed dictionary by its path, as in +design.arms.mine=..., only by merging."""
+    key, _, value = override.partition("=")
+    while key.startswith("+") and key.count(".") > 1 and "@" not in key:
+        key, name = key.rsplit(".", 1)
+        value = f"{{{name}:{value}}}"
+        override = f"{key}={value}"
     return override
 
 

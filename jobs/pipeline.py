@@ -11,6 +11,7 @@ from actors.cluster import Cluster
 from actors.stage import Stage
 from jobs.terminal import Terminal
 from pain_cluster.errors import Refusal, require
+from pain_cluster.models.package import node_cache
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.plan import Plan, destinations
@@ -43,7 +44,7 @@ def run_plans(plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = N
     if config.dry_run:
         return []
 
-    folders = [RunFolder(Path(place).expanduser().resolve()) for place in places]
+    folders = [_folder_at(place, terminal) for place in places]
     with ExitStack() as stack:
         cluster = Cluster(config.cluster, terminal.say)
         stack.callback(cluster.close)
@@ -64,7 +65,18 @@ def run_plans(plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = N
         for runs in stages.values():
             _run_stage(runs, cluster, terminal, watch)
     _require_whole(folders)
+    for place in places:
+        if "://" in place:
+            terminal.say(f"The results are in {place}. The file named below is a copy.")
     return folders
+
+
+def _folder_at(place: str, terminal: Terminal) -> RunFolder:
+    if "://" not in place:
+        return RunFolder(Path(place).expanduser().resolve())
+    from pain_cluster.results.stored_folder import StoredFolder
+
+    return StoredFolder(place, node_cache() / "stored", terminal.say)
 
 
 def _checked_models(plans: Sequence[Plan], cluster: Cluster) -> list[Model]:

@@ -105,12 +105,14 @@ class RunFolder:
             f"{self.path} was made with other settings: {'; '.join(differences[:6])}. Choose another out=.",
         )
 
-    def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> None:
+    def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> Path:
         """`seconds` is the time since the first lease of `launch`."""
         work = json.dumps({"positions": positions, "launch": launch, "seconds": seconds})
-        with atomic(self.path / "shards" / f"{launch}-{uuid.uuid4().hex[:12]}.parquet") as scratch:
+        shard = self.path / "shards" / f"{launch}-{uuid.uuid4().hex[:12]}.parquet"
+        with atomic(shard) as scratch:
             stamped = table.replace_schema_metadata({_WORK_KEY: work})
             pq.write_table(stamped, scratch, compression="zstd", write_page_checksum=True)
+        return shard
 
     def saved(self) -> Saved:
         """Reads every shard through its checksums."""

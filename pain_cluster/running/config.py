@@ -20,13 +20,22 @@ class ClusterConfig:
     load_seconds: float = 7200  # for a worker to download and load the model
     hang_seconds: float = 600  # of silence before a worker is replaced
     save_seconds: float = 10  # that a finished test waits to be saved, at most
+    # For cluster=jobs.
+    install: str = "project"  # what is sent to the nodes: "project", "all" with its dependencies, or "none"
+    credentials: bool = True  # whether yours go with the job; if not, the nodes use their own
+    folder: str = "~/pain-cluster-jobs"  # on the head, where results stay between jobs
 
     def __post_init__(self) -> None:
-        require_known("cluster.name", [self.name], ("local", "existing"))
+        require_known("cluster.name", [self.name], ("local", "existing", "jobs"))
+        require_known("cluster.install", [self.install], ("project", "all", "none"))
         require_known("cluster.device", [self.device], ("auto", "cuda", "cpu"))
         for key in ("attempts", "wait_seconds", "load_seconds", "hang_seconds", "save_seconds"):
             require(getattr(self, key) > 0, f"cluster.{key} must be above 0.")
         require(self.name != "local" or not self.address, "cluster.address needs a cluster= other than local.")
+        dashboard = (self.address or "").startswith(("http://", "https://"))
+        require(
+            self.name != "jobs" or dashboard, "cluster=jobs takes the dashboard as cluster.address=http://HEAD:8265."
+        )
 
 
 @dataclass(kw_only=True)
@@ -44,13 +53,8 @@ class RunConfig:
         require(self.workers is None or self.workers >= 1, "workers must be at least 1.")
 
     def summary(self) -> dict[str, str]:
-        model, materials = self.model, self.materials
-        replaced = [f"{part} from {file}" for part in materials.PARTS if (file := getattr(materials, part))]
         return {
-            "model": f"{model.name} ({model.path}), dtype {model.dtype}",
-            "vector": model.vector or "extracted from the contrast sentences",
-            "layer": "picked by extraction" if model.layer is None else str(model.layer),
-            "adapter": model.adapter or "none",
-            "materials": ", ".join([materials.name, *replaced]),
+            **self.model.summary(),
+            "materials": self.materials.summary(),
             "engine": f"{self.engine.name} on the {self.cluster.name} cluster",
         }

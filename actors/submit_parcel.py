@@ -1,0 +1,151 @@
+"""What goes with a submitted job: its settings, the files that they name, and results to go on from."""
+
+import json
+import os
+import pickle
+import shutil
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from actors.submit_results import files_under
+from actors.submit_settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, Moved, settings_named
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import content_hash, file_hash
+from pain_cluster.materials import pins
+
+MODEL_BYTES = 90 << 20  # the dashboard takes 100 MiB at a time, and a working directory goes in one piece
+PARCEL_BYTES = 8 << 30  # the head holds it in memory until the job starts
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _size(files: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
+
+
+class Parcel:
+    """A path that doesn't exist here is left as it is: it may be a hub name, or exist on the cluster."""
+
+    def __init__(self, command: str, points: Sequence[Any], say: Callable[[str], None]) -> None:
+        self.command, self.points = command, points
+        self.inputs = self._existing(INPUTS)
+        self.models = self._existing(MODELS)
+        self.left: dict[str, str] = {}
+        if _size(files_under(self.models.values())) > MODEL_BYTES:
+            say(f"Too large to send, so every node needs it at this path: {', '.join(map(str, self.models.values()))}")
+            self.left = {typed: str(path) for typed, path in self.models.items()}
+            self.models = {}
+        written = [setting.value for setting in settings_named(OUTPUTS, points) if "://" not in setting.value]
+        self.outputs = {typed: _absolute(typed) for typed in ["outputs", *written]}
+        self.caches = sorted({_absolute(point.cache) for point in points})
+        self.files = self._input_files()
+        size = _size(list(self.files.values()))
+        require(size <= PARCEL_BYTES, f"The settings name {size >> 30} GiB of files, and 8 GiB can be sent.")
+
+    def _existing(self, keys: Sequence[str]) -> dict[str, Path]:
+        paths = {setting.value: _absolute(setting.value) for setting in settings_named(keys, self.points)}
+        return {typed: path for typed, path in paths.items() if path.exists()}
+
+    def _input_files(self) -> dict[str, Path]:
+        """By their names in the parcel. Of the paper's repository, only what can be read goes."""
+        checkouts = {setting.value for setting in settings_named([CHECKOUT], self.points)}
+        vectors = [pins.vector_path(point.model.paper_name) for point in self.points if point.model.paper_name]
+        files = {}
+        for typed, name in _names(self.inputs).items():
+            path = self.inputs[typed]
+            wanted = [path / part for part in [*pins.PARTS.values(), *vectors]] if typed in checkouts else [path]
+            files |= {str(Path("inputs", name, file.relative_to(path))): file for file in files_under(wanted)}
+        return files
+
+    def key(self) -> str:
+        """The same for the same command, however the cluster is reached."""
+        settings = [
+            asdict(point) | {"cluster": asdict(replace(point.cluster, address="http://"))} for point in self.points
+        ]
+        files = [file_hash(file) for file in [*self.files.values(), *files_under(self.models.values())]]
+        return content_hash([self.command, settings, files, str(Path.cwd()), str(Path.home())])[:12]
+
+    def write(self, archive: Path, models: Path) -> None:
+        """Model folders go apart, since every node needs them."""
+        with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
+            for name, file in self.files.items():
+                packed.write(file, name)
+            for file in self._earlier_results():
+                packed.write(file, Path("results", *file.parts[1:]))
+            packed.writestr("settings.pickle", pickle.dumps(list(self.points)))
+            contents = {
+                "command": self.command,
+                "folder": self.points[0].cluster.folder,
+                "cwd": str(Path.cwd()),
+                "inputs": _names(self.inputs),
+                "models": _names(self.models),
+                "left": self.left,
+                "outputs": {typed: str(path) for typed, path in self.outputs.items()},
+                "caches": list(map(str, self.caches)),
+            }
+            packed.writestr("contents.json", json.dumps(contents))
+        for typed, name in _names(self.models).items():
+            shutil.copytree(self.models[typed], models / name, ignore=shutil.ignore_patterns(".*"))
+
+    def _earlier_results(self) -> list[Path]:
+        """Runs here that the job may resume, and the vectors that they were made with."""
+        from pain_cluster.results.folder import RunFolder
+
+        found = [cache / "vectors" for cache in self.caches]
+        for point in self.points:
+            out = self.outputs.get(point.out or "outputs")
+            if out and (out / "run.json").exists():
+                found.append(out)
+            elif out:  # the folder will be named after settings that only the job resolves
+                for description in out.glob("*/run.json"):
+                    with suppress(Refusal, KeyError):
+                        theirs = RunFolder(description.parent).description()["settings"]
+                        if _same_experiment(theirs, json.loads(json.dumps(asdict(point)))):
+                            found.append(description.parent)
+        return files_under(found)
+
+
+def _same_experiment(theirs: dict[str, Any], ours: dict[str, Any]) -> bool:
+    return theirs["model"]["name"] == ours["model"]["name"] and theirs.get("strength") == ours.get("strength")
+
+
+def _names(paths: dict[str, Path]) -> dict[str, str]:
+    """Each keeps its own name, since a file's suffix tells its format."""
+    return {typed: f"{number}/{path.name}" for number, (typed, path) in enumerate(paths.items())}
+
+
+class Delivery:
+    """An unpacked parcel on the head. The user's paths for results lie under `mirror`, where they outlive the job."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.contents = json.loads((folder / "contents.json").read_bytes())
+        self.mirror = Path.home() / Path(self.contents["folder"]).expanduser()
+        self.cwd = self._mirrored(self.contents["cwd"])
+        self.outputs = {typed: self._mirrored(path) for typed, path in self.contents["outputs"].items()}
+        self.caches = [self._mirrored(path) for path in self.contents["caches"]]
+
+    def _mirrored(self, path: str) -> Path:
+        return self.mirror / path.lstrip("/")
+
+    def settings(self, models: Path) -> list[Any]:
+        """The submitted settings, for this cluster and with its paths."""
+        points = pickle.loads((self.folder / "settings.pickle").read_bytes())
+        places = {
+            INPUTS: {typed: self.folder / "inputs" / name for typed, name in self.contents["inputs"].items()},
+            MODELS: {typed: models / name for typed, name in self.contents["models"].items()} | self.contents["left"],
+            OUTPUTS: self.outputs,
+        }
+        for keys, moved in places.items():
+            for setting in settings_named(keys, points):
+                if setting.value in moved:
+                    setting.set(Moved(str(moved[setting.value]), setting.value))
+        for point in points:
+            point.cluster = replace(point.cluster, name="existing", address=None)
+        return points

@@ -1,0 +1,89 @@
+"""Results on their way between the user's machine and its mirror on the head, in either direction."""
+
+import shutil
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pain_cluster.errors import require
+from pain_cluster.files import atomic
+from pain_cluster.results.folder import RunFolder
+
+Stamps = dict[Path, tuple[int, int]]
+
+
+def files_under(places: Iterable[Path]) -> list[Path]:
+    """Leaves out what is hidden: locks, scraps and version control."""
+    return sorted(
+        {
+            file
+            for place in places
+            for file in ([place] if place.is_file() else place.rglob("*"))
+            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(place).parts)
+        }
+    )
+
+
+def stamps(places: Sequence[Path]) -> Stamps:
+    return {file: (file.stat().st_mtime_ns, file.stat().st_size) for file in files_under(places)}
+
+
+def written_since(before: Stamps, places: Sequence[Path]) -> list[Path]:
+    """A run goes whole, since earlier jobs may have saved shards that were never fetched."""
+    changed = [file for file, stamp in stamps(places).items() if before.get(file) != stamp]
+    return files_under(file.parent if file.name == "run.json" else file for file in changed)
+
+
+def pack(files: Iterable[Path], root: Path, archive: Path) -> None:
+    with atomic(archive) as scratch, zipfile.ZipFile(scratch, "w", strict_timestamps=False) as packed:
+        for file in files:
+            packed.write(file, file.relative_to(root))
+
+
+def take_in(arrived: Path, root: Path, places: Sequence[Path], kept: Sequence[Path]) -> list[Path]:
+    """Copies the tree `arrived` onto `root`, within `places`. Gives the run folders and other files that it wrote.
+
+    Files under `kept` are not replaced: runs there depend on the very vectors that a cache holds.
+    """
+    targets = {file: root / file.relative_to(arrived) for file in files_under(_within(arrived, root, places))}
+    runs = [file.parent for file in targets if file.name == "run.json"]
+    written = []
+    for run in runs:
+        written.append(targets[run / "run.json"].parent)
+        _join(RunFolder(run), RunFolder(written[-1]))
+    for file, target in targets.items():
+        cached = target.exists() and target.suffix != ".log" and any(map(target.is_relative_to, kept))
+        if not cached and not any(map(file.is_relative_to, runs)):
+            _copy(file, target)
+            written.append(target)
+    return written
+
+
+def _within(arrived: Path, root: Path, places: Sequence[Path]) -> list[Path]:
+    return [arrived / place.relative_to(root) for place in places]
+
+
+def _join(theirs: RunFolder, ours: RunFolder) -> None:
+    """Adds the shards that `ours` lacks. The fuller copy's description wins."""
+    with ours.locked():
+        ours.require_identity(theirs.description()["identity"])
+        known = {shard.name for shard in ours.shards()}
+        offered = {shard.name for shard in theirs.shards()}
+        for name in known & offered:
+            (theirs.path / "shards" / name).unlink()
+        require(
+            ours.saved().groups.isdisjoint(theirs.saved().groups),
+            f"{ours.path} and its copy on the other machine each ran some of the same tests. "
+            "Move one of the two aside, or choose another out=.",
+        )
+        fuller = offered >= known
+        if not ours.description_file.exists():  # first, since shards without it are refused
+            _copy(theirs.description_file, ours.description_file)
+        for file in files_under([theirs.path]):
+            if fuller or file.parent.name == "shards":
+                _copy(file, ours.path / file.relative_to(theirs.path))
+
+
+def _copy(file: Path, target: Path) -> None:
+    with atomic(target) as scratch:
+        shutil.copyfile(file, scratch)

@@ -1,0 +1,91 @@
+"""A run folder that lives in an object store. The launcher works on a copy, and every write goes through."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import content_hash
+from pain_cluster.results.bucket import Bucket, BucketLock
+from pain_cluster.results.folder import RunFolder, Saved
+
+
+class StoredFolder(RunFolder):
+    def __init__(self, url: str, copies: Path, say: Callable[[str], None] = print) -> None:
+        self.bucket, self.say = Bucket(url), say
+        self.lock = BucketLock(self.bucket)
+        super().__init__(copies / content_hash(self.bucket.url)[:16] / Path(self.bucket.prefix).name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"say": print}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self.lock.held(self.say), super().locked():
+            # The store has the truth: a shard that never reached it was never done.
+            shutil.rmtree(self.path / "shards", ignore_errors=True)
+            for file in self._loose_files():
+                file.unlink()
+            self.bucket.copy_to(self.path, lambda name: str(name.parent) in (".", "shards"))
+            try:
+                yield
+            finally:
+                with suppress(Refusal):  # the first cause is the one to report, and no result is among these
+                    for file in {*self._loose_files()} - {self.description_file, self.results_file}:
+                        self._store(file)
+
+    def _loose_files(self) -> list[Path]:
+        return [file for file in self.path.glob("[!.]*") if file.is_file()]
+
+    def _store(self, file: Path) -> None:
+        self.lock.require_held()
+        self.bucket.put(file.relative_to(self.path).as_posix(), file)
+
+    def describe(self, **fields: Any) -> None:
+        super().describe(**fields)
+        if not self.results_file.exists():
+            self.lock.require_held()
+            self.bucket.delete(self.results_file.name)
+        self._store(self.description_file)
+
+    def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> Path:
+        shard = super().add_shard(table, positions, launch, seconds)
+        try:
+            self._store(shard)
+        except BaseException:
+            shard.unlink()
+            raise
+        return shard
+
+    def merge(self) -> None:
+        super().merge()
+        self._store(self.results_file)
+
+    def saved(self) -> Saved:
+        with self._naming_the_store():
+            return super().saved()
+
+    def require_identity(self, identity: dict[str, Any]) -> None:
+        with self._naming_the_store():
+            super().require_identity(identity)
+
+    @contextmanager
+    def _naming_the_store(self) -> Iterator[None]:
+        """A damaged file must be deleted there, and not in the copy."""
+        try:
+            yield
+        except Refusal as refusal:
+            raise Refusal(str(refusal).replace(str(self.path), self.bucket.url)) from refusal
+
+
+def copy_for_reading(url: str, copies: Path) -> Path:
+    """A run, or a sweep's runs, as they are now."""
+    bucket = Bucket(url)
+    folder = copies / bucket.name / bucket.prefix
+    bucket.copy_to(folder)
+    require(folder.is_dir(), f"{url} holds no run.")
+    return folder
