@@ -82,8 +82,9 @@ def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], fo
         with initialize_config_dir(str(CONF), version_base="1.3"):
             if folder is not None:
                 require(Path(folder).is_dir(), f"--config-dir: {folder} is not a folder.")
-                search_path = GlobalHydra.instance().config_loader().get_search_path()
-                search_path.append("command-line", f"file://{Path(folder).resolve()}")
+                loader: Any = GlobalHydra.instance().config_loader()
+                loader.get_search_path().append("command-line", f"file://{Path(folder).resolve()}")
+                loader.repository.initialize_sources(loader.get_search_path())  # it has read the path already
             config: DictConfig = compose(name, [_nested(_quoted(override)) for override in overrides])
         settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config)))
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
