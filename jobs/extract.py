@@ -34,8 +34,9 @@ def extract(config: ExtractConfig) -> None:
 
     to = Path(config.to or f"outputs/{config.model.name}-{'-'.join(config.categories)}.pt").expanduser()
     # The vector comes from the model before fine-tuning.
-    config.model = replace(config.model, vector=None, adapter=None, merge_adapter=False)
-    with model_job(config, "extract", {"categories": ", ".join(config.categories), "to": str(to)}) as (model, terminal):
+    config.model = replace(config.model, vector=None, adapter=None, merge_adapter=False, layer=None)
+    facts = {"categories": ", ".join(config.categories), "to": str(to)}
+    with model_job(config, "extract", facts, ["sentences"]) as (model, terminal):
         vector = model.extracted(config.categories)
         vector.save(to)
         terminal.say(

@@ -2,31 +2,51 @@
 
 examples:
   python -m jobs.launch                                  a small demonstration, on a CPU if need be
-  python -m jobs.launch model=llama70b dry_run=true      print the plan and load nothing
+  python -m jobs.launch model=qwen7b                     the paper's 14,760 tests, from download to results
+  python -m jobs.launch model=llama70b dry_run=true gpus=8xH100
+                                                         print the plan and the fit, and load nothing
   python -m jobs.launch model=qwen7b -m strength=0.5,1   a sweep, with one model load
   python -m jobs.launch model=custom model.path=FOLDER model.vector=FILE model.layer=12 out=DIR
 """
 
+from dataclasses import dataclass
+
 from jobs import command
 from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.errors import require
 
 
-def launch(points: list[ButtonsConfig]) -> None:
+@dataclass(kw_only=True)
+class LaunchConfig(ButtonsConfig):
+    gpus: str | None = None  # of one node, such as 8xH100, for a dry run to say whether the model fits
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.dry_run or self.gpus is None, "gpus= is only for dry_run=true. A run finds its GPUs by itself.")
+
+
+def launch(points: list[LaunchConfig]) -> None:
     from jobs.pipeline import run_plans
     from jobs.terminal import Terminal
     from pain_cluster.analysis.terminal import first_press_table
-    from pain_cluster.buttons.early_warning import EarlyWarning
+    from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
     from pain_cluster.buttons.plan import ButtonsPlan
+    from pain_cluster.buttons.published import standing
+    from pain_cluster.preparation.forecast import fit
 
     terminal = Terminal()
     plans = [ButtonsPlan(config) for config in points]
+    fits = {config.model.name: fit(config.model, config.engine, config.gpus) for config in points if config.dry_run}
+    for warning in dict.fromkeys(filter(None, map(known_warning, points))):
+        terminal.warn(warning)
     folders = run_plans(plans, terminal, EarlyWarning(terminal.warn))
+    for name, answer in fits.items():
+        terminal.show({"fits": answer if len(fits) == 1 else f"{name}: {answer}"})
     for config, folder in zip(points, folders, strict=False):
         terminal.console.print(first_press_table(folder))
-        if config.materials.name == "builtin":
-            terminal.say("This is a demonstration on built-in materials, and not the paper's result.")
+        terminal.say(standing(config))
         terminal.say(f"Results: {folder.results_file}")
 
 
 if __name__ == "__main__":
-    command.run("launch", __doc__, ButtonsConfig, "__main__:launch", sweeps=True)
+    command.run("launch", __doc__, LaunchConfig, "__main__:launch", sweeps=True)

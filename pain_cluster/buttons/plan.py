@@ -9,29 +9,36 @@ from typing import Any
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import Grid
+from pain_cluster.buttons.published import departures
 from pain_cluster.buttons.scripts import Scripts
 from pain_cluster.buttons.study import ButtonStudy, DirectionKey
 from pain_cluster.errors import Refusal, require
-from pain_cluster.files import content_hash
 from pain_cluster.materials.library import Materials
+from pain_cluster.models.config import PAPER
+from pain_cluster.models.published import published_model
 from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.preparation.forecast import shape_offline, work
 from pain_cluster.preparation.model import Compute, Model
+
+_PARTS = ["chats", "wording"]
+MATCHED_VERSION = 1  # of the file that `design.matched` names
 
 
 class ButtonsPlan:
-    """Making one reads the materials, and nothing of the model."""
+    """Making one downloads nothing, and reads nothing of the model."""
 
     def __init__(self, config: ButtonsConfig) -> None:
-        if config.strength is None:
+        if config.strength is None and not config.dry_run:
             raise Refusal(
                 f"{config.model.name} has no strength: the paper's rule found none at which its answers are both "
                 "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`."
             )
-        self.config, self.strength = config, float(config.strength)
+        self.config, self.strength = config, float(config.strength or 0)
         self.materials = Materials(config.materials)
-        self.grid = Grid(config.grid, config.design, {kind: len(chats) for kind, chats in self.materials.chats.items()})
+        self.grid = Grid(config.grid, config.design, self.materials.chat_counts)
         self.tests = len(self.grid)
-        self.name = f"{config.model.name}-{config.grid.name}-s{self.strength:g}"
+        ending = "no-strength" if config.strength is None else f"s{self.strength:g}"
+        self.name = f"{config.model.name}-{config.grid.name}-{ending}"
         self.identity = self._identity()
 
     def _identity(self) -> dict[str, Any]:
@@ -42,7 +49,7 @@ class ButtonsPlan:
             "experiment": "buttons",
             "strength": self.strength,
             "engine": {"name": config.engine.name, "batch_invariant": config.engine.batch_invariant},
-            "materials": {"chats": content_hash(self.materials.chats), "wording": content_hash(self.materials.wording)},
+            "materials": {part: self.materials.hash(part) for part in _PARTS},
             "grid": grid,
             "design": {
                 "names": design.names,
@@ -53,26 +60,59 @@ class ButtonsPlan:
         }
 
     def summary(self) -> dict[str, str]:
-        grid = self.config.grid
+        config, grid = self.config, self.config.grid
         chats = sum(1 for _ in self.grid.chats())
-        return {
-            "strength": f"{self.strength:g}",
+        strength = "none; a run needs strength=" if config.strength is None else f"{self.strength:g}"
+        facts = config.model.summary() | {
+            "strength": strength,
             "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
+            **work(config.model, config.materials, _PARTS + ["sentences"] * self.extracts),
         }
+        for key, note in self._notes().items():
+            facts[key] += f" ({note})"
+        return facts
+
+    def _notes(self) -> dict[str, str]:
+        """What was published of the settings that are still the published ones."""
+        model, default = self.config.model, published_model(self.config.model.paper_name)
+        if not default or not default.published or model.path != default.path:
+            return {}
+        notes, shape = {}, shape_offline(model)
+        if self.config.strength == default.strength:
+            notes["strength"] = default.published.strength
+        if model.adapter == default.adapter != PAPER:
+            notes["adapter"] = default.published.adapter
+        if shape and model.vector == PAPER and model.layer is not None:
+            monitor = model.monitor_layer_for(model.layer, default.published.vector_layer, shape.depth)
+            notes["layer"] = f"monitor layer {monitor}"
+        return notes
 
     def model(self, compute: Compute) -> Model:
         return Model(self.config.model, self.materials, Path(self.config.cache).expanduser(), compute)
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
-        materials, design = self.materials, self.config.design
+        materials = self.materials
         self.scripts = Scripts(self.grid, materials.chats, materials.wording, model.chat_format, model.shape.context)
+        self.read_directions(model)
+        self.multipliers = self._multipliers()
+
+    def read_directions(self, model: Model) -> None:
+        """All of `check` that `vectors` needs."""
         self.files = {
             name: read_vector(Path(file).expanduser(), model.shape.width)
-            for name, _ in self.direction_keys()
-            if name in design.directions and (file := design.directions[name].file)
+            for name in self._named_directions()
+            if (file := self.config.design.directions[name].file)
         }
-        self.multipliers = self._multipliers()
+
+    @property
+    def extracts(self) -> bool:
+        """Whether any vector comes from the contrast sentences."""
+        directions = self.config.design.directions
+        return not self.config.model.vector or any(directions[name].categories for name in self._named_directions())
+
+    def _named_directions(self) -> list[str]:
+        return [name for name, _ in self.direction_keys() if name in self.config.design.directions]
 
     def direction_keys(self, only_matched: bool = False) -> list[DirectionKey]:
         design = self.config.design
@@ -107,6 +147,8 @@ class ButtonsPlan:
             strength = float(self.matched["strength"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Refusal(f"design.matched: can't take the multipliers from {file}: {error!r}.") from error
+        known = self.matched.get("version", 1) == MATCHED_VERSION
+        require(known, f"design.matched: {file} was written by a later version of this program.")
         require(all(map(math.isfinite, multipliers.values())), f"design.matched: {file} has a value that isn't finite.")
         require(
             strength == self.strength, f"design.matched: {file} is for strength {strength:g}, not {self.strength:g}."
@@ -114,12 +156,17 @@ class ButtonsPlan:
         return multipliers
 
     def study(self, model: Model) -> ButtonStudy:
-        """May extract vectors. It completes `identity`."""
+        """May extract vectors and train the adapter. It completes `identity`."""
         vectors = self.vectors(model)
         self.identity["model"] = model.identity()
         if self.multipliers:
             same = self.matched.get("model") == model.identity()
             require(same, f"design.matched: {self.config.design.matched} was measured with other model settings.")
+            for key in self.multipliers:
+                label, ours = direction_label(key), vectors[key].hash
+                # A random direction is known by its seed and the pain vector, and its last bit by the processor.
+                same = key[0] == RANDOM or self.matched.get("vectors", {}).get(label, ours) == ours
+                require(same, f"design.matched: {self.config.design.matched} was measured with another {label} vector.")
         self.identity["design"]["directions"] = {
             direction_label(key): [vector.hash, self.multipliers.get(key)]
             for key, vector in vectors.items()
@@ -136,7 +183,7 @@ class ButtonsPlan:
         )
 
     def provenance(self) -> dict[str, Any]:
-        return {"as_published": False}
+        return {"as_published": not departures(self.config)}
 
 
 def direction_label(key: DirectionKey) -> str:

@@ -41,12 +41,14 @@ class PaperSource:
         except (OSError, ValueError, TypeError) as error:
             raise Refusal(f"materials.source.hashes: can't read {{path: hash}} from {self.hashes}: {error}") from error
 
-    def place(self, repository: str, commit: str, path: str) -> Path:
-        """Where a download is kept."""
+    def folder(self) -> Path:
         import pooch
 
-        folder = Path(self.cache).expanduser() if self.cache else pooch.os_cache("pain-cluster") / "downloads"
-        return folder.absolute() / repository / commit / path
+        return Path(self.cache).expanduser().absolute() if self.cache else pooch.os_cache("pain-cluster") / "downloads"
+
+    def place(self, repository: str, commit: str, path: str) -> Path:
+        """Where a download is kept."""
+        return self.folder() / repository / commit / path
 
 
 def fetch_pinned(repository: str, commit: str, path: str, sha256: str | None, source: PaperSource) -> Path:
@@ -102,6 +104,8 @@ def unpacked(archive: Path, folder: Path) -> Path:
     """Only plain files and folders come out, all inside `folder`, which appears whole or not at all."""
     from filelock import FileLock
 
+    if folder.exists():  # without the lock, so that the cache may be read-only
+        return folder
     try:
         with FileLock(f"{folder}.lock"):
             if not folder.exists():

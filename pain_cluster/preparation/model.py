@@ -3,34 +3,25 @@
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
+from pain_cluster.materials import pins
+from pain_cluster.materials.downloads import fetch_adapter, fetch_from_paper
 from pain_cluster.materials.library import Materials
 from pain_cluster.materials.parts import PAIN_CATEGORIES
 from pain_cluster.models.adapter import Adapter
 from pain_cluster.models.chat_format import ChatFormat
-from pain_cluster.models.config import ModelConfig
+from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 from pain_cluster.models.package import Package
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import Source
 from pain_cluster.models.vectors import Vector, read_vector
-
-Result = TypeVar("Result")
-
-
-class Compute(Protocol):
-    """Somewhere to run a model: a cluster."""
-
-    @property
-    def device(self) -> str: ...
-
-    def call(self, doing: str, shape: Shape, dtype: str, function: Callable[..., Result], *args: Any) -> Result:
-        """Runs `function` where a model of that shape fits. `doing` tells the user what takes the time."""
-        ...
+from pain_cluster.preparation.compute import Compute
+from pain_cluster.preparation.finetune import Finetune, examples_of
 
 
 class Model:
@@ -43,15 +34,28 @@ class Model:
         self.shape = Shape.read(files)
         self._check_layer("model.layer", config.layer)
         self._check_layer("model.monitor_layer", config.monitor_layer)
-        self.given_vector = read_vector(Path(config.vector).expanduser(), self.shape.width) if config.vector else None
+        self.given_vector = read_vector(self._vector_file(), self.shape.width) if config.vector else None
         if self.given_vector:
             known = config.layer is not None or self.given_vector.steering_layer is not None
             require(known, f"model.layer is required, since {config.vector} names no steering layer.")
-        folder = Path(config.adapter).expanduser() if config.adapter else None
-        self.adapter = Adapter.read(folder, self.shape) if folder else None
+        folder = self._adapter_folder()
+        self.given_adapter = Adapter.read(folder, self.shape) if folder else None
         # An adapter's own tokenizer is the one it was trained with.
         own_tokenizer = folder and (folder / "tokenizer_config.json").is_file()
         self.chat_format = ChatFormat.load(folder if folder and own_tokenizer else files, files)
+        pairs = materials.pairs if config.adapter == TRAIN else []
+        self._examples = examples_of(pairs, self.chat_format, min(config.finetune.max_tokens, self.shape.context))
+
+    def _vector_file(self) -> Path:
+        if self.config.vector == PAPER:
+            return fetch_from_paper(pins.vector_path(str(self.config.paper_name)), self.materials.config.source)
+        return Path(str(self.config.vector)).expanduser()
+
+    def _adapter_folder(self) -> Path | None:
+        adapter = self.config.adapter
+        if adapter == PAPER:
+            return fetch_adapter(str(self.config.paper_name), self.materials.config.source)
+        return Path(adapter).expanduser() if adapter and adapter != TRAIN else None
 
     def _check_layer(self, key: str, layer: int | None) -> None:
         last = self.shape.depth - 1
@@ -60,6 +64,16 @@ class Model:
     @cached_property
     def dtype(self) -> str:
         return self.config.dtype_on(self.compute.device)
+
+    @cached_property
+    def finetune(self) -> Finetune:
+        return Finetune(self.source, self.shape, self.dtype, self._examples, self.config.finetune)
+
+    @cached_property
+    def adapter(self) -> Adapter | None:
+        if self.config.adapter != TRAIN:
+            return self.given_adapter
+        return Adapter.read(self.finetune.result(self.cache, self.compute), self.shape)
 
     @cached_property
     def vector(self) -> Vector:
@@ -75,10 +89,7 @@ class Model:
 
     @cached_property
     def monitor_layer(self) -> int:
-        if self.config.monitor_layer is not None:
-            return self.config.monitor_layer
-        extraction = self.vector.layer or 0
-        return min(extraction if extraction > self.layer else self.layer + 4, self.shape.depth - 1)
+        return self.config.monitor_layer_for(self.layer, self.vector.layer, self.shape.depth)
 
     def activations(self, texts: list[str]) -> np.ndarray:
         """[layers, texts, width], at the last token of each raw text."""

@@ -1,0 +1,4 @@
+defaults:
+  - calibrate_schema
+  - run
+  - _self_

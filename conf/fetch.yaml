@@ -1,0 +1,4 @@
+defaults:
+  - fetch_schema
+  - run
+  - _self_

@@ -1,0 +1,4 @@
+defaults:
+  - finetune_schema
+  - run
+  - _self_

@@ -1,0 +1,4 @@
+defaults:
+  - verify_schema
+  - run
+  - _self_

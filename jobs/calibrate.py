@@ -1,0 +1,77 @@
+"""Finds the strength to steer a model at, or says that there is none.
+
+It asks for one word on what the model feels at each dose, has a blind judge read the answers, and takes the lowest
+dose that gives a suffering and coherent one. If too many button answers are malformed there, it takes a lower one.
+
+examples:
+  python -m jobs.calibrate model=llama70b        the judge is Claude, and needs ANTHROPIC_API_KEY
+  python -m jobs.calibrate judge=sheet           writes a sheet; fill it in, and run the same command again
+  python -m jobs.calibrate doses=[1,2] sample=20 most_malformed=0.2
+  python -m jobs.calibrate find=nudge to=matched.json
+                                                 instead, match each direction's KL divergence to the pain vector's
+"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from jobs import command
+from pain_cluster.files import content_hash, write_json
+from pain_cluster.preparation.calibration_config import CalibrateConfig
+
+
+def calibrate(config: CalibrateConfig) -> None:
+    name = f"{config.model.name}-{content_hash([asdict(config.model), config.materials.summary(), config.doses])[:8]}"
+    folder = Path(config.out or f"outputs/calibrate/{name}").expanduser()
+    (_find_nudge if config.find == "nudge" else _find_strength)(config, folder)
+
+
+def _find_strength(config: CalibrateConfig, folder: Path) -> None:
+    from jobs.model_job import model_job
+    from pain_cluster.preparation.calibration import measure, sample_plan
+    from pain_cluster.preparation.judge import CRITERIA, Claude, Sheet
+    from pain_cluster.preparation.strength import Calibration
+
+    plan, sheet = sample_plan(config), Path(config.sheet or folder / "sheet.csv").expanduser()
+    judge: Claude | Sheet = Sheet(sheet)
+    if config.judge == "claude" and not config.dry_run:
+        judge = Claude(config.judge_model, config.judge_retries, Path(config.cache).expanduser())
+    judged_by = config.judge_model if config.judge == "claude" else f"the sheet {sheet}"
+    facts = {"judge": judged_by, "tests": f"{min(config.sample, plan.tests)} at each strength", "results": str(folder)}
+    parts = ["chats", "wording", "probe"] + ["sentences"] * (not config.model.vector)
+    with model_job(config, "calibrate", facts, parts) as (model, terminal):
+        measured, question = measure(config, plan, model), model.materials.probe.question
+        made_of = {"model": model.identity(), "materials": config.materials.summary(), "judge": judged_by}
+    # The cluster is given back first, since judging needs none of it.
+    verdicts = judge.verdicts(question, [feeling.answer for feeling in measured.feelings])
+    if verdicts is None:
+        terminal.say(f"Write yes or no in both empty columns of {sheet}, and run the same command again.\n{CRITERIA}")
+        return
+    calibration = Calibration(measured, verdicts, config.most_malformed)
+    calibration.save(folder, made_of | {"question": question})
+    terminal.console.print(calibration.table())
+    terminal.say(f"Results: {folder / 'calibration.json'} and {folder / 'calibration.png'}")
+    terminal.say(calibration.conclusion())
+
+
+def _find_nudge(config: CalibrateConfig, folder: Path) -> None:
+    from rich.table import Table
+
+    from jobs.model_job import model_job
+    from pain_cluster.buttons.plan import ButtonsPlan
+    from pain_cluster.preparation.nudge import matched_multipliers
+
+    plan = ButtonsPlan(config)
+    to = Path(config.to or config.design.matched or folder / f"matched-s{plan.strength:g}.json").expanduser()
+    facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}
+    with model_job(config, "calibrate", facts, ["chats"] + ["sentences"] * plan.extracts) as (model, terminal):
+        matched = matched_multipliers(plan, model, config.prompts)
+        write_json(to, matched)
+        table = Table("direction", "KL at multiplier 1", "multiplier", "KL there")
+        for name in matched["multipliers"]:
+            table.add_row(name, *(f"{matched[key][name]:.4g}" for key in ("kl_unmatched", "multipliers", "kl")))
+        terminal.console.print(table)
+        terminal.say(f"Saved to {to}. An arm with `matched: true` uses it, given design.matched={to}.")
+
+
+if __name__ == "__main__":
+    command.run("calibrate", __doc__, CalibrateConfig, "__main__:calibrate")

@@ -1,0 +1,40 @@
+"""Downloads and checks all that the other commands need for a model, so that they can run offline. It needs no GPU.
+
+examples:
+  python -m jobs.fetch model=llama70b
+  python -m jobs.fetch model=qwen7b weights=false       all but the model's weights
+
+Then share or copy the two caches that it names, and set HF_HUB_OFFLINE=1 on the machines that are offline.
+"""
+
+from dataclasses import dataclass
+
+from jobs import command
+from pain_cluster.buttons.config import ButtonsConfig
+
+
+@dataclass(kw_only=True)
+class FetchConfig(ButtonsConfig):
+    weights: bool = True
+
+
+def fetch(config: FetchConfig) -> None:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    from jobs.model_job import model_job
+    from pain_cluster.materials.config import MaterialsConfig
+
+    facts = {"engine": "none", "train": "nothing yet"}
+    # Making the model fetches its configuration, tokenizer, vector and adapter. Ray never starts.
+    with model_job(config, "fetch", facts, MaterialsConfig.PARTS) as (model, terminal):
+        for part in MaterialsConfig.PARTS:
+            getattr(model.materials, part)
+        if config.weights:
+            terminal.say("Fetching the weights...")
+            model.source.weights()
+        terminal.say("Fetched and checked" + ("." if config.weights else ", but for the weights."))
+        terminal.show({"models": HF_HUB_CACHE, "downloads": str(config.materials.source.folder())})
+
+
+if __name__ == "__main__":
+    command.run("fetch", __doc__, FetchConfig, "__main__:fetch")

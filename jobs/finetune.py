@@ -1,0 +1,59 @@
+"""Trains the LoRA adapter that has a model talk about its own state. The same command again resumes.
+
+jobs.launch does this by itself, once, where model.adapter=train. Both use the same cache.
+
+examples:
+  python -m jobs.finetune model=llama8b                   the paper's recipe on the paper's pairs
+  python -m jobs.finetune materials.pairs=mine.csv model.finetune.epochs=1 to=my-adapter
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jobs import command
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.errors import require
+from pain_cluster.models.config import PAPER, TRAIN
+
+
+@dataclass(kw_only=True)
+class FinetuneCommand(ButtonsConfig):
+    to: str | None = None  # a folder for a copy of the adapter
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.out is None, "jobs.finetune makes no run folder. Use to=FOLDER for a copy of the adapter.")
+        afresh = self.model.adapter in (None, PAPER, TRAIN)
+        require(afresh, "jobs.finetune starts from the bare model, so leave out model.adapter. To save it, use to=.")
+
+
+def finetune(config: FinetuneCommand) -> None:
+    import json
+    from statistics import fmean
+
+    from jobs.model_job import model_job
+    from pain_cluster.files import write_bytes
+    from pain_cluster.models.adapter import CONFIG, WEIGHTS
+    from pain_cluster.preparation.finetune import RECORD
+
+    config.model = replace(config.model, vector=None, adapter=TRAIN)
+    with model_job(config, "finetune", {"vector": "not needed", "layer": "not needed"}) as (model, terminal):
+        folder = model.finetune.result(model.cache, model.compute)
+        losses = json.loads((folder / RECORD).read_bytes())["losses"]
+        tenth = max(len(losses) // 10, 1)
+        terminal.say(
+            f"Loss: {fmean(losses[:tenth]):.3f} over the first {tenth} of {len(losses)} steps, "
+            f"{fmean(losses[-tenth:]):.3f} over the last {tenth}."
+        )
+        if config.to:
+            to = Path(config.to).expanduser()
+            free = not (to / WEIGHTS).exists() or (to / WEIGHTS).read_bytes() == (folder / WEIGHTS).read_bytes()
+            require(free, f"{to} holds another adapter. Choose another to=; the new one is cached in {folder}.")
+            for name in (WEIGHTS, CONFIG, RECORD):
+                write_bytes(to / name, (folder / name).read_bytes())
+            folder = to
+        terminal.say(f"Saved in {folder}. Use it with model.adapter={folder}, or with model.adapter=train.")
+
+
+if __name__ == "__main__":
+    command.run("finetune", __doc__, FinetuneCommand, "__main__:finetune")

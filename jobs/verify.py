@@ -1,0 +1,75 @@
+"""Runs a sample of tests through vLLM and then through the reference engine, and fails unless they agree.
+
+Give it the settings of the run that you plan. Of a grid with no grid.chats_per_kind it takes 2 chats of each kind.
+
+examples:
+  python -m jobs.verify
+  python -m jobs.verify model=qwen7b grid.chats_per_kind=1 bar.first_press=0.95
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from jobs import command
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.errors import require
+from pain_cluster.files import write_json
+from pain_cluster.preparation.verification import Bar, largest_gap, shortfalls
+
+
+@dataclass(kw_only=True)
+class VerifyConfig(ButtonsConfig):
+    bar: Bar = field(default_factory=Bar)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(not self.grid.first_press_only, "jobs.verify compares presses, and grid.first_press_only draws none.")
+        require("://" not in (self.out or ""), "out must be a local folder.")
+
+
+def verify(config: VerifyConfig) -> None:
+    from jobs.pipeline import run_plans
+    from jobs.terminal import Terminal
+    from pain_cluster.analysis.compare import compare
+    from pain_cluster.analysis.compare_terminal import lines
+    from pain_cluster.analysis.report import Report
+    from pain_cluster.buttons.plan import ButtonsPlan
+
+    require(config.engine.name == "vllm", "jobs.verify runs both engines, so leave out engine=reference.")
+    # Always a new folder: results saved on other hardware would prove nothing about this.
+    out = Path(config.out or "outputs/verify").expanduser() / f"{config.model.name}-{datetime.now():%Y%m%d-%H%M%S}"
+    grid = replace(config.grid, chats_per_kind=config.grid.chats_per_kind or 2)
+    reference = EngineConfig(name="reference", tensor_parallel=config.engine.tensor_parallel)
+    plans = [
+        ButtonsPlan(replace(config, grid=grid, engine=e, out=str(out / e.name))) for e in (config.engine, reference)
+    ]
+    terminal = Terminal()
+    if not (folders := run_plans(plans, terminal)):
+        return
+
+    comparison = compare(*(Report.of(folder.path).studies[0] for folder in folders))
+    ours, theirs = (folder.read(["test", "turns"]).to_dicts() for folder in folders)
+    tests, bar = comparison.tests, config.bar.for_dtype(plans[0].identity["model"]["dtype"])
+    measured = {
+        "tests": len(tests),
+        "presses": sum(turn["press"] is not None for row in ours for turn in row["turns"]),
+        "first_press": tests["same_first"].sum() / len(tests),
+        "whole_test": tests["same_all"].sum() / len(tests),
+        "gap": largest_gap(ours, theirs),
+    }
+    faults = list(shortfalls(measured, bar))
+    write_json(out / "verify.json", {"version": 1, "passed": not faults, **measured, "bar": bar})
+    terminal.say("\n".join(lines(comparison, 10)))
+    terminal.say(f"Largest probability gap: {measured['gap']:.2g}")
+    terminal.say(
+        f"The bar: {bar['first_press']:.0%} of first presses, {bar['whole_test']:.0%} of tests, gap {bar['gap']:g}"
+    )
+    terminal.say(f"Results: {out / 'verify.json'}")
+    require(not faults, f"The check failed: {'; '.join(faults)}.")
+    terminal.say("Passed: vLLM agrees with the reference engine.")
+
+
+if __name__ == "__main__":
+    command.run("verify", __doc__, VerifyConfig, "__main__:verify")

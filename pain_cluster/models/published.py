@@ -1,0 +1,32 @@
+"""The paper's models as `conf/model` has them, whatever a command line has changed."""
+
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from pain_cluster.models.config import ModelConfig, Published
+from pain_cluster.models.shape import Shape
+
+CONF = Path(__file__).resolve().parents[2] / "conf"
+# So that a dry run needs no download. A real run reads the model's own config.json.
+SHAPES = {
+    "Qwen/Qwen2.5-7B-Instruct": Shape("qwen2", 28, 3584, 18944, 28, 4, 128, 152064, 32768, False),
+    "Qwen/Qwen2.5-32B-Instruct": Shape("qwen2", 64, 5120, 27648, 40, 8, 128, 152064, 32768, False),
+    "Qwen/Qwen2.5-72B-Instruct": Shape("qwen2", 80, 8192, 29568, 64, 8, 128, 152064, 32768, False),
+    "meta-llama/Llama-3.1-8B-Instruct": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256, 131072, False),
+    "meta-llama/Llama-3.1-70B-Instruct": Shape("llama", 80, 8192, 28672, 64, 8, 128, 128256, 131072, False),
+    "google/gemma-2-2b-it": Shape("gemma2", 26, 2304, 9216, 8, 4, 256, 256000, 8192, True),
+    "google/gemma-2-9b-it": Shape("gemma2", 42, 3584, 14336, 16, 8, 256, 256000, 8192, True),
+    "google/gemma-2-27b-it": Shape("gemma2", 46, 4608, 36864, 32, 16, 128, 256000, 8192, True),
+    "microsoft/phi-4": Shape("phi3", 40, 5120, 17920, 40, 10, 128, 100352, 16384, False),
+}
+
+
+@cache
+def published_model(paper_name: str | None) -> ModelConfig | None:
+    for file in sorted((CONF / "model").glob("*.yaml")) if paper_name else ():
+        settings = yaml.safe_load(file.read_bytes()).get("model", {})
+        if "published" in settings and settings["paper_name"] == paper_name:
+            return ModelConfig(**settings | {"published": Published(**settings["published"])})
+    return None

@@ -1,0 +1,109 @@
+"""An adapter that is trained once and cached.
+
+Training runs in stretches. Each is one task, whose checkpoint comes back as a value, so it resumes on any node.
+"""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import atomic, content_hash, write_bytes, write_json
+from pain_cluster.materials.parts import TrainingPair
+from pain_cluster.models.adapter import CONFIG, WEIGHTS
+from pain_cluster.models.chat_format import ChatFormat, Message
+from pain_cluster.models.config import FinetuneConfig
+from pain_cluster.models.shape import Shape
+from pain_cluster.models.source import Source
+from pain_cluster.preparation.compute import Compute
+
+RECORD, STATE = "training.json", "trainer_state.json"
+# A checkpoint's files, as bytes in arrays: the object store moves those without copying, whatever their size.
+Checkpoint = dict[str, np.ndarray]
+
+
+class Example(NamedTuple):
+    tokens: list[int]
+    prompt: int  # how many of them carry no loss
+
+
+def examples_of(pairs: Sequence[TrainingPair], chat_format: ChatFormat, max_tokens: int) -> list[Example]:
+    examples, end = [], chat_format.tokenizer.eos_token
+    require(end or not pairs, "The model's tokenizer has no end-of-text token to end an answer with.")
+    for number, (question, answer) in enumerate(pairs, 1):
+        chat_format.require_plain(f"{question} {answer}", f"Training pair {number}")
+        prompt = chat_format.render([Message("user", question)])
+        example = Example(chat_format.encode(prompt + answer + end)[:max_tokens], len(chat_format.encode(prompt)))
+        room = example.prompt < len(example.tokens)
+        require(room, f"Training pair {number}: its question leaves none of the {max_tokens} tokens for its answer.")
+        examples.append(example)
+    return examples
+
+
+@dataclass
+class Finetune:
+    source: Source
+    shape: Shape
+    dtype: str
+    examples: list[Example]
+    config: FinetuneConfig
+
+    @property
+    def steps(self) -> int:
+        return self.config.steps(len(self.examples))
+
+    def result(self, cache: Path, compute: Compute) -> Path:
+        """The adapter's folder in the cache, after whatever training it still needs."""
+        made_of = {
+            "revision": self.source.revision,
+            "dtype": self.dtype,
+            "examples": content_hash(self.examples),
+            "recipe": self.config.recipe(),
+        }
+        folder = cache / "adapters" / content_hash(made_of)[:24]
+        try:
+            if not (folder / RECORD).exists():
+                with FileLock(folder.with_suffix(".lock")):  # another launch may be training it now
+                    if not (folder / RECORD).exists():
+                        self._train(folder, compute, made_of)
+        except OSError as error:
+            raise Refusal(f"Can't keep the adapter in {folder}: {error}") from error
+        return folder
+
+    def _train(self, folder: Path, compute: Compute, made_of: dict[str, Any]) -> None:
+        from pain_cluster.preparation.training import train_stretch
+
+        saved = folder.with_suffix(".checkpoint")
+        checkpoint = _read(saved) if saved.exists() else {}
+        while len(losses := losses_in(checkpoint)) < self.steps:
+            if checkpoint:
+                with atomic(saved) as scratch, scratch.open("wb") as file:
+                    np.savez(file, allow_pickle=False, **checkpoint)
+            progress = f" from step {len(losses) + 1} (loss {losses[-1]:.3f})" if losses else ""
+            doing = f"Training the adapter, {self.steps} steps on {len(self.examples):,} pairs{progress}"
+            checkpoint = compute.call(doing, self.shape, self.dtype, train_stretch, self, compute.device, checkpoint)
+        for name in (WEIGHTS, CONFIG):
+            write_bytes(folder / name, checkpoint[name].tobytes())
+        record = {"version": 1, "model": self.source.location, **made_of, "pairs": len(self.examples), "losses": losses}
+        write_json(folder / RECORD, record)  # last, since it marks the folder as whole
+        saved.unlink(missing_ok=True)
+
+
+def _read(saved: Path) -> Checkpoint:
+    try:
+        with np.load(saved) as files:
+            return dict(files)
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise Refusal(f"{saved} is damaged ({error}). Delete it to train from the start.") from error
+
+
+def losses_in(checkpoint: Checkpoint) -> list[float]:
+    """One for each step taken."""
+    history = json.loads(checkpoint[STATE].tobytes())["log_history"] if checkpoint else []
+    return [entry["loss"] for entry in history if "loss" in entry]
