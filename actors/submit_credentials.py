@@ -11,6 +11,8 @@ from pain_cluster.errors import Refusal
 _VARIABLES = (
     "HF_TOKEN",
     "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_BASE_URL",  # so that a gateway's key goes to the gateway
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",

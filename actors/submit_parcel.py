@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from actors.submit_results import files_under
-from actors.submit_settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, Moved, settings_named
+from actors.submit_settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, REVISED, Moved, Sent, settings_named
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.materials import pins
+from pain_cluster.models.config import TRAIN
+from pain_cluster.results.folder import RunFolder
 
 MODEL_BYTES = 90 << 20  # the dashboard takes 100 MiB at a time, and a working directory goes in one piece
 PARCEL_BYTES = 8 << 30  # the head holds it in memory until the job starts
@@ -44,9 +46,10 @@ class Parcel:
         written = [setting.value for setting in settings_named(OUTPUTS, points) if "://" not in setting.value]
         self.outputs = {typed: _absolute(typed) for typed in ["outputs", *written]}
         self.caches = sorted({_absolute(point.cache) for point in points})
-        self.files = self._input_files()
-        size = _size(list(self.files.values()))
-        require(size <= PARCEL_BYTES, f"The settings name {size >> 30} GiB of files, and 8 GiB can be sent.")
+        self.files = self._input_files() | _mirrored(self._revised_files())
+        self.earlier = _mirrored(self._earlier_results())
+        size = _size(list((self.files | self.earlier).values()))
+        require(size <= PARCEL_BYTES, f"The files for this job come to {size / 2**30:.1f} GiB, and 8 GiB can be sent.")
 
     def _existing(self, keys: Sequence[str]) -> dict[str, Path]:
         paths = {setting.value: _absolute(setting.value) for setting in settings_named(keys, self.points)}
@@ -63,6 +66,13 @@ class Parcel:
             files |= {str(Path("inputs", name, file.relative_to(path))): file for file in files_under(wanted)}
         return files
 
+    def _revised_files(self) -> list[Path]:
+        """With the sheets that jobs.calibrate puts in its results folder for the user to fill in."""
+        found = list(self._existing(REVISED).values())
+        if self.command == "calibrate":
+            found += [sheet for place in self.outputs.values() for sheet in place.rglob("sheet.csv")]
+        return files_under(found)
+
     def key(self) -> str:
         """The same for the same command, however the cluster is reached."""
         settings = [
@@ -74,10 +84,8 @@ class Parcel:
     def write(self, archive: Path, models: Path) -> None:
         """Model folders go apart, since every node needs them."""
         with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
-            for name, file in self.files.items():
+            for name, file in (self.files | self.earlier).items():
                 packed.write(file, name)
-            for file in self._earlier_results():
-                packed.write(file, Path("results", *file.parts[1:]))
             packed.writestr("settings.pickle", pickle.dumps(list(self.points)))
             contents = {
                 "command": self.command,
@@ -94,11 +102,12 @@ class Parcel:
             shutil.copytree(self.models[typed], models / name, ignore=shutil.ignore_patterns(".*"))
 
     def _earlier_results(self) -> list[Path]:
-        """Runs here that the job may resume, and the vectors that they were made with."""
-        from pain_cluster.results.folder import RunFolder
-
+        """Runs here that the job may resume, and the vectors and adapters that they were made with."""
         found = [cache / "vectors" for cache in self.caches]
         for point in self.points:
+            if point.model.adapter == TRAIN or self.command == "finetune":
+                records = (_absolute(point.cache) / "adapters").glob("*/training.json")
+                found += [record.parent for record in records if (point.model.revision or "") in record.read_text()]
             out = self.outputs.get(point.out or "outputs")
             if out and (out / "run.json").exists():
                 found.append(out)
@@ -112,7 +121,12 @@ class Parcel:
 
 
 def _same_experiment(theirs: dict[str, Any], ours: dict[str, Any]) -> bool:
-    return theirs["model"]["name"] == ours["model"]["name"] and theirs.get("strength") == ours.get("strength")
+    alike = all(theirs.get(key) == ours.get(key) for key in ("strength", "grid", "saw"))
+    return alike and theirs["model"]["name"] == ours["model"]["name"]
+
+
+def _mirrored(files: Sequence[Path]) -> dict[str, Path]:
+    return {str(Path("results", *file.parts[1:])): file for file in files}
 
 
 def _names(paths: dict[str, Path]) -> dict[str, str]:
@@ -145,7 +159,7 @@ class Delivery:
         for keys, moved in places.items():
             for setting in settings_named(keys, points):
                 if setting.value in moved:
-                    setting.set(Moved(str(moved[setting.value]), setting.value))
+                    setting.set((Sent if keys is INPUTS else Moved)(str(moved[setting.value]), setting.value))
         for point in points:
             point.cluster = replace(point.cluster, name="existing", address=None)
         return points

@@ -3,9 +3,10 @@
 import shutil
 import zipfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from pain_cluster.errors import require
+from pain_cluster.errors import Refusal, require
 from pain_cluster.files import atomic
 from pain_cluster.results.folder import RunFolder
 
@@ -31,7 +32,12 @@ def stamps(places: Sequence[Path]) -> Stamps:
 def written_since(before: Stamps, places: Sequence[Path]) -> list[Path]:
     """A run goes whole, since earlier jobs may have saved shards that were never fetched."""
     changed = [file for file, stamp in stamps(places).items() if before.get(file) != stamp]
-    return files_under(file.parent if file.name == "run.json" else file for file in changed)
+    runs = {folder for file in changed for folder in file.parents[:2] if (folder / "run.json").exists()}
+    files = [file for file in changed if runs.isdisjoint(file.parents)]
+    for run in sorted(runs):
+        with suppress(Refusal), RunFolder(run).locked():  # if not, it is another job's
+            files += files_under([run])
+    return files
 
 
 def pack(files: Iterable[Path], root: Path, archive: Path) -> None:

@@ -19,13 +19,14 @@ INPUTS = (
     "model.vector",
     "model.adapter",
     *(f"materials.{part}" for part in MaterialsConfig.PARTS),
+    "materials.saw",
     CHECKOUT,
     "materials.source.hashes",
     "design.directions.*.file",
-    "design.matched",
 )
 MODELS = ("model.path",)  # read by the workers too
-OUTPUTS = ("out", "to", "cache")
+REVISED = ("to", "sheet", "design.matched")  # sent if they exist, and fetched if the job writes them
+OUTPUTS = ("out", "cache", *REVISED)
 RUNS = ("run", "runs.*", "a", "b")  # read by the commands that need no cluster
 _WORDS = {"model.vector": ("", PAPER), "model.adapter": ("", PAPER, TRAIN)}  # values that are not paths
 
@@ -48,6 +49,13 @@ class Moved(str):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return str, (self.typed,)
+
+
+class Sent(Moved):
+    """An input's place differs from job to job, so messages and names that quote it use the typed path too."""
+
+    def __format__(self, specification: str) -> str:
+        return format(self.typed, specification)
 
 
 def settings_named(keys: Sequence[str], points: Sequence[Any]) -> list[Setting]:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from hydra import compose, initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -83,7 +84,9 @@ def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], fo
             if folder is not None:
                 require(Path(folder).is_dir(), f"--config-dir: {folder} is not a folder.")
                 loader: Any = GlobalHydra.instance().config_loader()
-                loader.get_search_path().append("command-line", f"file://{Path(folder).resolve()}")
+                loader.get_search_path().prepend(
+                    "command-line", f"file://{Path(folder).resolve()}", SearchPathQuery("schema")
+                )
                 loader.repository.initialize_sources(loader.get_search_path())  # it has read the path already
             config: DictConfig = compose(name, [_nested(_quoted(override)) for override in overrides])
         settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config)))

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.files import atomic, write_json
+from pain_cluster.files import atomic, write_bytes, write_json
 
 if TYPE_CHECKING:
     import polars as pl
@@ -113,6 +113,10 @@ class RunFolder:
             stamped = table.replace_schema_metadata({_WORK_KEY: work})
             pq.write_table(stamped, scratch, compression="zstd", write_page_checksum=True)
         return shard
+
+    def add_file(self, name: str, content: bytes) -> None:
+        """For what is made from the results, such as a table or a chart."""
+        write_bytes(self.path / name, content)
 
     def saved(self) -> Saved:
         """Reads every shard through its checksums."""

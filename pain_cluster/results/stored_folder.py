@@ -61,6 +61,10 @@ class StoredFolder(RunFolder):
             raise
         return shard
 
+    def add_file(self, name: str, content: bytes) -> None:
+        super().add_file(name, content)
+        self.bucket.put(name, self.path / name)
+
     def merge(self) -> None:
         super().merge()
         self._store(self.results_file)

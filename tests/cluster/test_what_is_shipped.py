@@ -1,0 +1,209 @@
+"""A submitted command finds the same files and code on the head, and its results come back whole."""
+
+import io
+import pickle
+import shutil
+import zipfile
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from few_rows import add, fill
+from packaging.requirements import Requirement
+from support import KIT, case_overrides
+
+from actors import submit_code, submit_credentials, submit_parcel
+from actors.submit_parcel import Delivery, Parcel
+from actors.submit_results import files_under, stamps, take_in, written_since
+from actors.submit_settings import is_submitted
+from jobs.command import settings_for
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.errors import Refusal
+from pain_cluster.materials import pins
+from pain_cluster.preparation.finetune import RECORD
+from pain_cluster.results.folder import RunFolder
+
+
+@pytest.fixture(autouse=True)
+def laptop(tmp_path, monkeypatch):
+    (tmp_path / "laptop").mkdir()
+    monkeypatch.chdir(tmp_path / "laptop")
+
+
+def settings(*overrides):
+    head = f"cluster.folder={Path.cwd().parent / 'head'}"
+    return settings_for("launch", ButtonsConfig, [*case_overrides("qwen2"), "cluster=jobs", head, *overrides])
+
+
+def delivered(point, tmp_path, say=print, command="launch"):
+    Parcel(command, [point], say).write(tmp_path / "parcel.zip", tmp_path / "models")
+    shutil.unpack_archive(tmp_path / "parcel.zip", tmp_path / "parcel")
+    delivery = Delivery(tmp_path / "parcel")
+    return delivery, delivery.settings(tmp_path / "models")[0]
+
+
+def write(name, text="text"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+    return name
+
+
+def test_files_open_on_the_head_and_are_recorded_as_typed(tmp_path):
+    write(f"clone/{pins.PARTS['chats']}", "chats")
+    write("clone/figures/large.png")
+    point = settings(
+        f"materials.pairs={write('a/café.csv', 'pairs')}",
+        f"materials.sentences={write('b/café.csv', 'sentences')}",
+        f"materials.probe={write('probe.json', 'probe')}",
+        f"design.directions.fear.file={write('mine.pt', 'mine')}",
+        "design.directions.fear.categories=null",
+        "materials.source.checkout=clone",
+        "out=../run",
+    )
+    delivery, there = delivered(point, tmp_path)
+    shutil.rmtree(Path.cwd())
+    named = (
+        there.materials.pairs,
+        there.materials.sentences,
+        there.materials.probe,
+        there.design.directions["fear"].file,
+    )
+    assert [Path(file).read_text() for file in named] == ["pairs", "sentences", "probe", "mine"]
+    clone = Path(there.materials.source.checkout)
+    assert files_under([clone]) == [clone / pins.PARTS["chats"]]
+    for folder, original in ((there.model.adapter, "adapter"), (there.model.path, "model")):
+        assert Path(folder).is_relative_to(tmp_path)
+        assert {file.name for file in Path(folder).iterdir()} == {f.name for f in (KIT / "qwen2" / original).iterdir()}
+    assert Path(there.out) == delivery.mirror / tmp_path.relative_to("/") / "run"
+    assert there.cluster.name == "existing" and there.materials.summary() == point.materials.summary()
+    assert asdict(there) | {"cluster": None} == asdict(point) | {"cluster": None}
+    assert pickle.loads(pickle.dumps(there.model.adapter)) == point.model.adapter
+
+
+def test_a_folder_named_train_does_not_replace_training(tmp_path):
+    write("train/adapter_config.json")
+    assert delivered(settings("model.adapter=train"), tmp_path)[1].model.adapter == "train"
+
+
+def test_an_adapter_trained_earlier_is_not_trained_again(tmp_path):
+    for name in ("this", "another"):
+        write(f"outputs/cache/adapters/{name}/{RECORD}", f'{{"revision": "{name}"}}')
+    delivery, _ = delivered(settings("model.adapter=train", "model.revision=this"), tmp_path)
+    assert [file.parent.name for file in files_under([delivery.folder / "results"])] == ["this"]
+
+
+def test_what_the_user_edited_replaces_the_heads_copy(tmp_path):
+    names = [write("outputs/calibrate/qwen2/sheet.csv", "edited"), write("matched.json", "edited")]
+    delivery, there = delivered(settings("design.matched=matched.json"), tmp_path, command="calibrate")
+    copies = [write(delivery.cwd / name, "blank") for name in names]
+    take_in(delivery.folder / "results", delivery.mirror, list(delivery.outputs.values()), delivery.caches)
+    assert [copy.read_text() for copy in copies] == ["edited", "edited"] and Path(there.design.matched) == copies[1]
+
+
+def test_a_large_model_stays_and_the_user_is_told(tmp_path, monkeypatch):
+    monkeypatch.setattr(submit_parcel, "MODEL_BYTES", 1000)
+    said = []
+    assert delivered(settings(), tmp_path, said.append)[1].model.path == str(KIT / "qwen2" / "model")
+    assert "every node needs it at this path" in said[0]
+
+
+def test_a_command_is_the_same_job_until_a_setting_or_a_file_changes():
+    def key(*overrides):
+        return Parcel("launch", [settings("design.matched=matched.json", *overrides)], print).key()
+
+    write("matched.json")
+    first = key()
+    assert key("cluster.address=http://127.0.0.1:9") == first != key("strength=7")
+    write("matched.json", "edited")
+    assert key() != first
+
+
+def test_a_dry_run_stays_here():
+    assert is_submitted(settings()) and not is_submitted(settings("dry_run=true"))
+    with pytest.raises(Refusal, match="http://HEAD:8265"):
+        settings("cluster.address=head:6379")
+
+
+@pytest.mark.parametrize(("out", "folder"), [("run", "run"), ("null", "outputs/qwen2-full")])
+def test_a_run_begun_here_is_finished_there_and_fetched(tmp_path, out, folder):
+    point = settings(f"out={out}")
+    here = fill(RunFolder(Path(folder).absolute()), "a", settings=asdict(point))
+    write("outputs/cache/vectors/ours.pt", "ours")
+    fill(RunFolder("outputs/unrelated"), "z", settings=asdict(point) | {"strength": 9})
+    delivery, _ = delivered(point, tmp_path)
+    places = list(delivery.outputs.values())
+    take_in(delivery.folder / "results", delivery.mirror, places, delivery.caches)
+    assert not (delivery.cwd / "outputs/unrelated").exists()
+    assert (delivery.cwd / "outputs/cache/vectors/ours.pt").exists()
+
+    there = fill(RunFolder(delivery.cwd / folder), "b")  # by a job whose results were never fetched
+    before = stamps(places)
+    fill(there, "c").merge()
+    write(delivery.cwd / "outputs/cache/vectors/ours.pt", "theirs")
+    write(delivery.cwd / "elsewhere.txt")
+    for file in [*written_since(before, places), delivery.cwd / "elsewhere.txt"]:
+        copy = tmp_path / "arrived" / file.relative_to(delivery.mirror)
+        shutil.copyfile(file, write(copy))
+    outputs = Path("outputs").absolute()
+    assert take_in(tmp_path / "arrived", Path("/"), [here.path, outputs], [outputs / "cache"]) == [here.path]
+    assert here.saved().groups == {"a", "b", "c"} and here.results_file.exists()
+    assert (outputs / "cache/vectors/ours.pt").read_text() == "ours"
+    assert not Path("elsewhere.txt").exists()
+
+
+def test_a_run_that_another_job_is_writing_is_left_to_it(tmp_path):
+    busy = fill(RunFolder(tmp_path / "busy"), "a")
+    before = stamps([tmp_path])
+    with busy.locked():
+        add(busy, "b")
+        assert written_since(before, [tmp_path]) == []
+    assert set(written_since(before, [tmp_path])) == {busy.description_file, *busy.shards()}
+
+
+@pytest.mark.parametrize(("strength", "message"), [(1, "each ran some of the same tests"), (2, "other settings")])
+def test_copies_that_went_their_own_ways_are_not_mixed(tmp_path, strength, message):
+    here = fill(RunFolder(tmp_path / "here/run"), "a")
+    fill(RunFolder(tmp_path / "arrived/run"), "a", "b", strength=strength)
+    with pytest.raises(Refusal, match=message):
+        take_in(tmp_path / "arrived", tmp_path / "here", [here.path], [])
+    assert here.saved().groups == {"a"}
+
+
+def test_the_shipped_project_registers_its_vllm_plugin(tmp_path):
+    zipfile.ZipFile(io.BytesIO(submit_code.archive()[1])).extractall(tmp_path / "site")
+    (project,) = metadata.distributions(path=[str(tmp_path / "site")])
+    assert project.name == "pain-cluster" and project.entry_points.select(group="vllm.platform_plugins")
+    assert (tmp_path / "site/conf/launch.yaml").exists()
+    assert (tmp_path / "site/pain_cluster/materials/builtin/chats.json").exists()
+
+
+def test_a_node_with_other_software_is_refused(monkeypatch):
+    with pytest.raises(Refusal, match=r"but 0\.0\.1\+abc was submitted.*cluster\.install=project"):
+        submit_code.require_same_software("0.0.1+abc")
+    monkeypatch.setattr(submit_code, "version_here", lambda: "same")
+    monkeypatch.setattr(submit_code, "requirements", lambda: [Requirement("ray==1.0"), Requirement("not-installed")])
+    with pytest.raises(Refusal, match=r"lacks ray==1\.0 \(it has 2.*not-installed \(it has none\)"):
+        submit_code.require_same_software("same")
+
+
+def test_stored_logins_go_as_variables_and_only_if_wanted(tmp_path, monkeypatch):
+    for name in (*submit_credentials._VARIABLES, *submit_credentials._STORE_VARIABLES, "AWS_PROFILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", write(str(tmp_path / "token"), "hf_fake"))
+    profile = (
+        "[default]\naws_access_key_id=key\naws_secret_access_key=secret\nregion=here\nendpoint_url=http://127.0.0.1:9"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", write("config", profile))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", write("credentials", ""))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    plain = {"AWS_EC2_METADATA_DISABLED": "true"}
+    assert submit_credentials.gather(secrets=False, store=True) == plain
+    assert submit_credentials.gather(secrets=True, store=False) == plain | {"HF_TOKEN": "hf_fake"}
+    assert submit_credentials.gather(secrets=True, store=True) == plain | {
+        "HF_TOKEN": "hf_fake",
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_DEFAULT_REGION": "here",
+        "AWS_ENDPOINT_URL_S3": "http://127.0.0.1:9",
+    }
