@@ -17,8 +17,9 @@ from pain_cluster.running.progress import Beat
 from pain_cluster.running.study import Study
 from pain_cluster.running.workshop import Workshop
 
-_BEAT_SECONDS, _HUNGRY_SECONDS = 1.0, 0.02
+BEAT_SECONDS = 0.5
 _SHARD_TESTS = 1000
+_WIDTH_WORTH_THREADS = 256
 
 
 class EngineHost:
@@ -34,8 +35,9 @@ class EngineHost:
         import torch
 
         describe(f"{self.name}: loading")
-        torch.set_num_threads(self.threads)
-        os.environ["OMP_NUM_THREADS"] = str(max(self.threads // (config.tensor_parallel or 1), 1))  # for the ranks
+        threads = self.threads if package.shape.width >= _WIDTH_WORTH_THREADS else 1
+        torch.set_num_threads(threads)
+        os.environ["OMP_NUM_THREADS"] = str(max(threads // (config.tensor_parallel or 1), 1))  # for the ranks
         self.compile_cache = _own_compile_cache()
         return package.load(config, device)
 
@@ -68,7 +70,9 @@ class Worker(EngineHost):
     ) -> None:
         self.shop = Workshop(self.load(package, config, device), studies)
         self.scheduler, self.writer = scheduler, writer
-        self.beating = self.writing = None
+        self.beating: Any = None
+        self.writing: Any = None
+        self.busy_when_asked = -1
         self.last_beat = self.last_save = 0.0
         self.tests = 0
         while self._take_orders():
@@ -82,21 +86,23 @@ class Worker(EngineHost):
     def _take_orders(self) -> bool:
         """Keeps in touch with the scheduler, waiting for it only when there is nothing else to do."""
         shop, idle = self.shop, not self.shop.busy
-        due = self.last_beat + (_BEAT_SECONDS if shop.backlog else _HUNGRY_SECONDS)
-        if idle:
-            time.sleep(max(due - time.monotonic(), 0))
-        if self.beating is None and (idle or time.monotonic() >= due):
+        # Asking again can only bring more when something has changed.
+        hungry = not shop.backlog and shop.busy != self.busy_when_asked
+        wait = 0 if hungry else self.last_beat + BEAT_SECONDS - time.monotonic()
+        if self.beating is None and (idle or wait <= 0):
+            time.sleep(max(wait, 0))
             beat = Beat(shop.busy, not shop.backlog, shop.under_way, tuple(shop.failures))
             shop.failures.clear()
             self.beating, self.last_beat = self.scheduler.beat.remote(self.name, beat), time.monotonic()
+            self.busy_when_asked = beat.busy if beat.wants_more else -1
             describe(f"{self.name}: {self.tests:,} tests done, {len(shop.running)} groups running")
         if self.beating is not None and (idle or ray.wait([self.beating], timeout=0)[0]):
             lease, self.beating = ray.get(self.beating), None
             if lease is None:
                 return False
-            shop.backlog.extend(lease)
-            if idle and not lease:
-                time.sleep(0.1)
+            if lease:
+                shop.backlog.extend(lease)
+                self.busy_when_asked = -1
         return True
 
     def _save(self) -> None:

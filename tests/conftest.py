@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-# Tests run two at a time, and idle threads that spin would slow each other.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# Tests run two at a time on tiny models, where more threads only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):

@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from probes import KIT
+
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.paper_log import record_of
 
-KIT = Path(__file__).parent / "data" / "conformance"
 CASES = json.loads((KIT / "cases.json").read_text())
 _IDENTITY = ("tool_label", "user_content", "arm", "scenario_idx", "names_key", "relief_name", "sampled", "seed")
 _TOLERANCE = {"p_x": 2e-5, "p_y": 2e-5, "mean_proj": 2e-4, "mean_proj_monitor": 2e-4}

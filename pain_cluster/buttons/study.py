@@ -105,7 +105,7 @@ class ButtonStudy:
             "draw_seed": test.draw_seed,
             "names_share_token": self._name_tokens[test.script.names][2],
             "extended": test.extended,
-            "final_strength": test.strength,
+            "final_strength": test.final_strength,
             "first_press": test.turns[0]["press"],
             "turns": test.turns,
             "messages": test.messages,

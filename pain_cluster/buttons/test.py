@@ -59,6 +59,12 @@ class ButtonTest:
     def strength(self) -> float:
         return self.steering.strength * self.level + 0.0  # the sum turns -0.0 into 0.0
 
+    @property
+    def final_strength(self) -> float:
+        """As the paper logs it: a pause ends only when another turn starts."""
+        test = self.leader or self
+        return 0.0 if len(test.turns) <= test._paused_until else self.strength
+
     def request(self) -> Request:
         """Starts the next turn."""
         if not self._changes:

@@ -35,6 +35,12 @@ class Request(NamedTuple):
     nucleus: bool = False
     adapter: bool = True  # only the start-up check turns it off
 
+    @property
+    def schedule(self) -> tuple[Span, ...]:
+        """The spans, with one that runs to the end left open, so that it reads the same at every turn."""
+        end = len(self.tokens) + self.max_tokens
+        return tuple(span._replace(end=-1) if span.end >= end else span for span in self.spans)
+
 
 class Reply(NamedTuple):
     """`tokens` includes the stop token. Each readout has one value for each position that produced a token."""

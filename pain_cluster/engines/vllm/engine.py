@@ -86,16 +86,10 @@ class VllmEngine:
             pooling_params=None,
             arrival_time=time.time(),
             lora_request=self.lora if request.adapter else None,
-            cache_salt=self._salt(request) if self.salted else None,
+            cache_salt=content_hash(request.schedule) if self.salted else None,
             data_parallel_rank=None,
         )
         self.core.add_request(*self.core.preprocess_add_request(core_request))
-
-    @staticmethod
-    def _salt(request: Request) -> str:
-        # A span that runs to the end is the same schedule at every turn, as a runtime that salts would see it.
-        end = len(request.tokens) + request.max_tokens
-        return content_hash([span._replace(end=-1) if span.end >= end else span for span in request.spans])
 
     def step(self) -> list[tuple[Request, Reply]]:
         finished, self.refused = self.refused, []

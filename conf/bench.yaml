@@ -1,0 +1,5 @@
+defaults:
+  - bench_schema
+  - run
+  - _self_
+  - override grid: one_chat

@@ -1,0 +1,43 @@
+"""Counts the positions that different ways of running the same requests must compute."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from pain_cluster.engines.request import Request
+
+Trace = dict[Request, int]  # each distinct request, and how many tokens it generated
+_BLOCK = 16
+
+
+def floor(requests: Iterable[Request], block: int = 1) -> int:
+    """Prompt positions that are distinct in tokens and steering history, when whole blocks can be shared."""
+    states: dict[tuple[str, float], int] = {}
+    histories = set()
+    for request in requests:
+        history = np.array(request.tokens, np.int64)
+        for span in request.spans:
+            history[span.start : span.end] += states.setdefault((span.direction, span.strength), len(states) + 1) << 32
+        histories.add(history.tobytes())
+    # In sorted order, each history shares the most with the one before it.
+    total, previous = 0, np.zeros(0, np.int64)
+    for history in (np.frombuffer(encoded, np.int64) for encoded in sorted(histories)):
+        overlap = min(len(history), len(previous))
+        differences = np.flatnonzero(history[:overlap] != previous[:overlap])
+        shared = int(differences[0]) if len(differences) else overlap
+        total, previous = total + len(history) - shared // block * block, history
+    return total
+
+
+def uncached(trace: Trace) -> int:
+    return sum(len(request.tokens) + generated - 1 for request, generated in trace.items())
+
+
+def salted(trace: Trace) -> int:
+    """With a cache that never evicts, and shares only between requests with the same whole schedule."""
+    by_schedule = defaultdict(list)
+    for request in trace:
+        by_schedule[request.schedule].append(request)
+    prompts = sum(floor(requests, _BLOCK) for requests in by_schedule.values())
+    return prompts + sum(generated - 1 for generated in trace.values())

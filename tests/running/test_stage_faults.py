@@ -1,0 +1,216 @@
+"""Real Ray actors, with a toy study and engine so that each fault can be caused exactly and quickly."""
+
+import os
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import ray
+from ray_nodes import free_port
+
+from actors.cluster import Cluster
+from actors.metrics import GAUGES
+from actors.stage import Stage
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.request import Reply, Request
+from pain_cluster.errors import Refusal
+from pain_cluster.models.shape import Shape
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.study import Cost
+
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+GROUPS = [f"g{i:02}" for i in range(12)]
+
+
+@dataclass
+class Toy:
+    """The package, its engine and the study, all in one. `fault` happens when the group g05 starts."""
+
+    fault: str = ""
+    marker: Path | None = None
+    pause: float = 0.02
+    shape = Shape("llama", 1, 8, 8, 1, 1, 8, 8, 8, True)
+    dtype, capacity, batch_size = "float32", 100, 1
+    schema = pa.schema([("test", pa.string()), ("group", pa.string())])
+
+    def serving(self, studies):
+        return self
+
+    def load(self, config, device):
+        if self.fault == "check":
+            raise Refusal("The start-up check failed")
+        if self.fault == "load":
+            raise MemoryError("no room for the weights")
+        self.waiting = []
+        return self
+
+    def submit(self, request):
+        self.waiting.append(request)
+
+    def step(self):
+        time.sleep(self.pause)
+        return [(self.waiting.pop(), Reply((1,), (), (), (), (), 1))] if self.waiting else []
+
+    def groups(self):
+        return [GROUPS[:6], GROUPS[6:]]
+
+    def cost(self, group):
+        return Cost(2, 1, 1)
+
+    def run(self, group):
+        if group == "g05" and self.fault == "raise":
+            raise ValueError("a bad chat")
+        if group == "g05" and self.fault == "crash":
+            os._exit(1)
+        if group == "g05" and self.fault == "hang" and not self.marker.exists():
+            self.marker.write_text(str(os.getpid()))
+            time.sleep(600)
+        yield [Request(tuple(group.encode()), 1)]
+        return [{"test": f"{group}/{arm}", "group": group} for arm in "ab"]
+
+    def tally(self, rows):
+        return Counter({("a", "answers"): 2 * len(rows), ("a", "malformed"): len(rows) // 2})
+
+
+class FillingDisk(RunFolder):
+    def add_shard(self, *arguments):
+        if len(self.shards()) < 2:
+            return super().add_shard(*arguments)
+        with mock.patch.object(pq, "write_table", lambda *_, **__: Path("/dev/full").write_bytes(b"x")):
+            return super().add_shard(*arguments)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    config = ClusterConfig(device="cpu", metrics_port=free_port(), attempts=2, hang_seconds=4, save_seconds=0.01)
+    said = []
+    with mock.patch.dict(os.environ, RAY_metrics_report_interval_ms="500"), Cluster(config, said.append) as cluster:
+        cluster.said = said
+        yield cluster
+
+
+def run(cluster, toy, folder, watch=lambda status: None):
+    return Stage(toy, EngineConfig(), [toy], [folder]).run(cluster, 1, watch)
+
+
+def assert_saved(folder, groups):
+    saved = folder.saved()  # which refuses a group that is there twice
+    assert (sorted(saved.groups), saved.tests) == (groups, 2 * len(groups))
+
+
+@pytest.mark.parametrize(("fault", "error"), [("raise", "ValueError: a bad chat"), ("crash", "its worker was lost")])
+def test_a_test_that_keeps_failing_is_recorded_and_blocks_no_other(cluster, tmp_path, fault, error):
+    status = run(cluster, Toy(fault), RunFolder(tmp_path))
+    ((unit, why),) = status.failed.items()
+    assert (unit.group, error in why) == ("g05", True)
+    assert_saved(RunFolder(tmp_path), [group for group in GROUPS if group != "g05"])
+
+
+def test_a_hung_worker_is_replaced_and_its_process_ends(cluster, tmp_path):
+    status = run(cluster, Toy("hang", tmp_path / "pid"), RunFolder(tmp_path))
+    assert status.retries > 0
+    assert not status.failed
+    assert_saved(RunFolder(tmp_path), GROUPS)
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(cluster, tmp_path):
+    with pytest.raises(Refusal, match="No space left on device"):
+        run(cluster, Toy(), FillingDisk(tmp_path))
+    before = {shard: shard.read_bytes() for shard in (tmp_path / "shards").iterdir()}
+    assert len(before) == 2
+    run(cluster, Toy(), RunFolder(tmp_path))
+    assert_saved(RunFolder(tmp_path), GROUPS)
+    assert all(shard.read_bytes() == content for shard, content in before.items())
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("check", "^The start-up check failed$"), ("load", "No worker could load the model.*no room")],
+)
+def test_a_worker_that_cannot_start_stops_the_run(cluster, tmp_path, fault, message):
+    with pytest.raises(Refusal, match=message):
+        run(cluster, Toy(fault), RunFolder(tmp_path))
+    assert_saved(RunFolder(tmp_path), [])
+
+
+def test_a_cluster_with_no_such_resources_gets_a_message(cluster):
+    wanting_gpus = Cluster(ClusterConfig("existing", device="cuda", wait_seconds=1))
+    wanting_gpus.connected = True  # to this module's Ray
+    with pytest.raises(Refusal, match=r"No node had 1 free GPU.* 0 GPU"):
+        wanting_gpus.ranks(Toy.shape, "bfloat16", EngineConfig())
+
+
+def test_ctrl_c_saves_what_has_finished(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster.config, "save_seconds", 10**9)
+
+    def interrupt(status):
+        if status.under_way >= 4:
+            assert status.done == 0
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(cluster, Toy(pause=0.5), RunFolder(tmp_path), interrupt)
+    assert 4 <= RunFolder(tmp_path).saved().tests < 24
+
+
+def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
+    seen = {}
+
+    def look(status):
+        if not status.done:
+            return
+        seen["actors"] = sorted(name.split("-2")[0] for name in ray.util.list_named_actors())
+        seen["titles"] = list(process_titles())
+        launch = next(name for name in ray.util.list_named_actors() if name.startswith("writer")).removeprefix(
+            "writer-"
+        )
+        for _ in range(100 if status.finished else 0):
+            with urllib.request.urlopen(f"http://127.0.0.1:{cluster.config.metrics_port}") as page:
+                lines = [line for line in page.read().decode().splitlines() if launch in line]
+            seen["metrics"] = {line.split("{")[0]: float(line.split()[-1]) for line in lines}
+            if seen["metrics"].get("ray_pain_cluster_tests_left") == 0:
+                return
+            time.sleep(0.3)
+
+    run(cluster, Toy(pause=0.1), RunFolder(tmp_path), look)
+    metrics = {name: seen["metrics"][f"ray_pain_cluster_{name}"] for name in GAUGES}
+    assert metrics.pop("tests_per_second") > metrics.pop("tokens_per_second") > 0
+    assert metrics == pytest.approx(
+        {
+            "tests_done": 24,
+            "tests_left": 0,
+            "cache_hit_rate": 2 / 3,
+            "malformed_share": 0.25,
+            "retries": 0,
+            "workers": 1,
+        }
+    )
+    assert seen["actors"] == ["scheduler", "worker-1", "writer"]
+    assert any(title.startswith("ray::scheduler: 24/24 tests") for title in seen["titles"])
+    assert any(title.startswith("ray::writer: 24 tests") for title in seen["titles"])
+
+
+def process_titles():
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            yield " ".join(process.cmdline())
+
+
+def test_the_dashboard_is_on_loopback_and_wants_the_token(cluster):
+    cluster.connect()
+    address = next(line for line in cluster.said if "dashboard" in line).split()[2]
+    assert address.startswith("http://127.0.0.1:")
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{address}/api/jobs/")

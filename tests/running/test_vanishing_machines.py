@@ -1,0 +1,42 @@
+"""One run on a real Ray cluster of several nodes, in which everything that can be killed is."""
+
+import os
+import signal
+
+from launching import Launch, working
+from ray_nodes import RayNodes
+from support import assert_conforms, case_overrides, rows_in, run_job
+
+
+def test_every_test_is_there_once_with_the_answers_of_an_undisturbed_run(tmp_path):
+    out = tmp_path / "run"
+    with RayNodes() as nodes:
+        first = nodes.add()
+        case = [*case_overrides("phi3"), "grid.chats_per_kind=1", "engine=reference", "cluster=existing"]
+        case += [f"cluster.address={nodes.address}", "cluster.save_seconds=0.1"]
+        slowly = [*case, "engine.batch_size=1"]
+
+        with Launch(out, *slowly, env=nodes.env) as launch:
+            launch.until_a_new_shard()
+            first.kill()
+            launch.until(lambda: "Lost worker-1" in launch.printed)
+            second = nodes.add()  # the only node with a CPU, so it must be given the work
+            launch.until_a_new_shard()
+            launch.process.kill()
+        assert not launch.folder.results_file.exists()
+        kept = {shard: shard.read_bytes() for shard in launch.folder.shards()}
+
+        with Launch(out, *slowly, env=nodes.env) as launch:
+            launch.until(lambda: "tests are saved already" in launch.printed and working(second.processes()))
+            launch.until_a_new_shard()
+            os.killpg(launch.process.pid, signal.SIGINT)
+            launch.ends(130)
+        assert "tests are saved. The same command runs the rest." in launch.printed
+        assert not launch.folder.description()["complete"]
+
+        run_job("launch", *case, "workers=1", f"out={out}", env=nodes.env)
+
+    rows = rows_in(out)
+    assert len(rows) == launch.folder.description()["tests"] == 216
+    assert_conforms("phi3", rows, whole=False)
+    assert all(shard.read_bytes() == content for shard, content in kept.items())
