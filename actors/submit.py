@@ -1,5 +1,6 @@
 """Hands a command to a cluster through the Ray Jobs API, follows it, and fetches its results."""
 
+import itertools
 import json
 import os
 import shlex
@@ -101,10 +102,10 @@ def _start(jobs: Jobs, job: str, parcel: Parcel, cluster: Any) -> None:
 
 def _follow(jobs: Jobs, job: str, patience: float) -> Any:
     shown, failures = 0, 0
-    while True:
+    for poll in itertools.count():
         try:
             record, log = jobs.state(job)
-            if record.status == JobStatus.PENDING and time.monotonic() % 30 < _POLL_SECONDS * 3:
+            if record.status == JobStatus.PENDING and poll % 30 == 0:
                 jobs.keep_uploads()
             failures = 0
         except Unreachable as error:

@@ -13,7 +13,7 @@ import pytest
 import requests
 from ray_nodes import RayNodes
 from stand_in_store import SECRET, store
-from support import KIT, assert_conforms, case_overrides, command, rows_in, run_job
+from support import KIT, assert_conforms, case_overrides, command, prepared, rows_in, run_job
 
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.stored_folder import copy_for_reading
@@ -85,12 +85,14 @@ def job(tmp_path_factory):
         yield SimpleNamespace(**locals())
 
 
-def test_the_fetched_run_conforms_and_names_the_users_own_paths(job):
+def test_the_fetched_run_conforms_and_names_the_users_own_paths(job, tmp_path):
     rows = rows_in(job.laptop / "run")
     assert_conforms("qwen2", rows)
     description = RunFolder(job.laptop / "run").description()
     assert description["complete"] and description["model_loads"] == 1
     assert {row["adapter"] for row in rows} == {description["settings"]["model"]["adapter"]} == {"kit/qwen2/adapter"}
+    local, _, _ = prepared(case_overrides("qwen2"), tmp_path)
+    assert description["identity"] == json.loads(json.dumps(local.identity))
     assert f"Fetched {job.laptop / 'run'}" in job.third
 
 
