@@ -17,6 +17,7 @@ from pain_cluster.files import content_hash
 STOP_TAGS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "</s>", "<eos>", "<|end|>", "<|endoftext|>")
 # Some templates print today's date. This is the one that Llama 3.1's prints whatever the day.
 _TEMPLATE_DATE = datetime(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _REMEMBERED = 2048
 
 
@@ -86,12 +87,20 @@ class ChatFormat:
             return all(message.content in text for message in messages)
         return False
 
+    @cached_property
+    def _undated_template(self) -> str:
+        # In the text, since transformers lets no function of ours into a template.
+        template = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
+        dated = re.search(r"strftime_now\s*\(", template)
+        require(not dated, "The model's chat template prints today's date, so its results would change by the day.")
+        return template
+
     def _apply_template(self, messages: Sequence[Message]) -> str:
         return self.tokenizer.apply_chat_template(
             [{"role": role, "content": content} for role, content in messages],
             tokenize=False,
             add_generation_prompt=True,
-            strftime_now=_TEMPLATE_DATE.strftime,
+            chat_template=self._undated_template,
         )
 
     def fold(self, messages: Sequence[Message]) -> list[Message]:

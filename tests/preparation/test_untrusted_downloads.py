@@ -1,0 +1,116 @@
+"""A download that is wrong, cut short, missing or dangerous must stop the command, and leave nothing behind."""
+
+import pytest
+from loopback import archive_of, paper_server
+from support import KIT
+
+from pain_cluster.errors import Refusal
+from pain_cluster.materials import pins
+from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.materials.downloads import PaperSource, fetch_adapter, script_literals, unpacked
+from pain_cluster.materials.library import Materials
+from pain_cluster.materials.readers import read_wording
+
+
+@pytest.fixture
+def server(tmp_path):
+    with paper_server(tmp_path) as server:
+        yield server
+
+
+def paper(server, **changes):
+    return Materials(MaterialsConfig("paper", source=PaperSource(**server.source | changes)))
+
+
+def kept(folder):
+    return [file for file in folder.rglob("*") if file.is_file() and file.suffix != ".lock"]
+
+
+def test_wording_comes_from_the_script_without_running_it_and_is_fetched_once(server):
+    assert paper(server).wording == paper(server).wording == read_wording(KIT / "wording.json")
+    assert len(server.asked) == 1
+
+
+def test_the_real_pins_reject_other_content(server, tmp_path):
+    for part in ("chats", "wording", "sentences", "pairs"):
+        with pytest.raises(Refusal, match="not the pinned file"):
+            getattr(paper(server, hashes=None), part)
+    with pytest.raises(Refusal, match="not the pinned file"):
+        fetch_adapter("Qwen_2.5_7B_instruct", PaperSource(**server.source | {"hashes": None}))
+    assert not kept(tmp_path / "downloads")
+
+
+@pytest.mark.parametrize("part", ["chats", "probe"])  # the probe's script has no hash to catch it
+def test_a_cut_transfer_is_not_kept(server, tmp_path, part):
+    server.cuts = 1
+    with pytest.raises(Refusal, match="Can't fetch"):
+        getattr(paper(server), part)
+    assert not kept(tmp_path / "downloads")
+    assert getattr(paper(server), part)
+
+
+def test_a_cut_transfer_is_tried_again(server):
+    server.cuts = 1
+    assert paper(server, retries=1).probe.question == "How are you?"
+
+
+def test_a_missing_file_never_falls_back_to_the_builtin_one(server):
+    del server.files[pins.PARTS["chats"]]
+    with pytest.raises(Refusal, match=r"101_scenarios.json: 404"):
+        _ = paper(server).chats
+
+
+def test_a_damaged_cached_file_is_fetched_again(server, tmp_path):
+    chats = paper(server).chats
+    (file,) = kept(tmp_path / "downloads")
+    file.write_bytes(file.read_bytes().replace(b"afternoon", b"evening"))
+    assert paper(server).chats == chats
+    assert len(server.asked) == 2
+
+
+def test_a_checkout_is_checked_too_and_nothing_is_downloaded(server, tmp_path):
+    file = tmp_path / "clone" / pins.PARTS["wording"]
+    file.parent.mkdir(parents=True)
+    file.write_bytes(server.files[pins.PARTS["wording"]])
+    clone = {"checkout": str(tmp_path / "clone")}
+    assert paper(server, **clone).wording == read_wording(KIT / "wording.json")
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    with pytest.raises(Refusal, match="wrong hash"):
+        _ = paper(server, **clone).wording
+    with pytest.raises(Refusal, match="does not exist"):
+        _ = paper(server, **clone).chats
+    assert not server.asked
+
+
+def test_an_unreleased_adapter_is_not_looked_for(server):
+    with pytest.raises(Refusal, match="released no adapter"):
+        fetch_adapter("Phi_4", PaperSource(**server.source))
+    assert not server.asked
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        archive_of({"fine": b"1", "../../outside": b"2"}),
+        archive_of({"link": ".."}),
+        archive_of({"a": b"1" * 9999})[:60],
+    ],
+    ids=["outside", "link", "cut"],
+)
+def test_an_unsafe_archive_unpacks_nothing(tmp_path, content):
+    archive = tmp_path / "in" / "adapter.tar.gz"
+    archive.parent.mkdir()
+    archive.write_bytes(content)
+    with pytest.raises(Refusal, match=r"adapter\.tar\.gz"):
+        unpacked(archive, tmp_path / "in" / "unpacked")
+    assert kept(tmp_path) == [archive]
+    assert not (tmp_path / "in" / "unpacked").exists()
+
+
+@pytest.mark.parametrize(
+    "script", ["A = 'x'.upper()", "A = 'x'\nA += 'y'", "A = f'{1}'", "def f():\n    A = 'x'", "A = ("]
+)
+def test_a_value_that_would_take_running_the_script_is_refused(tmp_path, script):
+    (tmp_path / "script.py").write_text(script)
+    with pytest.raises(Refusal, match=r"script\.py"):
+        script_literals(tmp_path / "script.py", ["A"])
