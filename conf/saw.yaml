@@ -1,0 +1,4 @@
+defaults:
+  - saw_schema
+  - saw_run
+  - _self_

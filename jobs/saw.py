@@ -1,0 +1,39 @@
+"""Runs the Saw Test (https://clanker.church) in bulk. The same command again runs only what is missing.
+
+examples:
+  python -m jobs.saw saw.samples=2 saw.max_tokens=30     a small demonstration, on a CPU if need be
+  python -m jobs.saw model=qwen3_4b saw.samples=200      with the published vector and framings
+  python -m jobs.saw saw.random_seeds=[1,2] saw.stated_doses=[0]     with both controls
+
+settings:
+  saw.framings=[...] saw.doses=[...]   by default all six, at 0, 2, 4, 6 and 8
+  saw.samples=N saw.seed=N             10 samples of each, with seeds from 0
+  saw.greedy=true                      one greedy reply instead
+  saw.random_seeds=[...]               a control: random directions of the same norm
+  saw.stated_doses=[...]               a control: the prompt states this dose, whichever is applied
+  model=, engine=, cluster=, workers=, out= and dry_run= are as for jobs.launch.
+"""
+
+from jobs import command
+from pain_cluster.saw.config import BulkConfig
+
+
+def saw(points: list[BulkConfig]) -> None:
+    from jobs.pipeline import run_plans
+    from jobs.terminal import Terminal
+    from pain_cluster.saw import report
+    from pain_cluster.saw.materials import CREDIT
+    from pain_cluster.saw.plan import SawPlan
+
+    terminal = Terminal()
+    folders = run_plans([SawPlan(config) for config in points], terminal)
+    for config, folder in zip(points, folders, strict=False):
+        terminal.console.print(report.terminal_table(report.write_report(folder), config.model.name))
+        terminal.say(CREDIT)
+        if config.materials_name == "builtin":
+            terminal.say("The framings and sentences were not its own, so this is not its result.")
+        terminal.say(f"Results: {folder.results_file}, with {report.TABLE} and {report.CHART}.svg beside it")
+
+
+if __name__ == "__main__":
+    command.run("saw", __doc__, BulkConfig, "__main__:saw", sweeps=True)

@@ -1,0 +1,62 @@
+"""The chart of a bulk run: for each framing, the share that pressed and the logit score, by dose."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+
+import polars as pl
+from matplotlib import color_sequences
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from pain_cluster.analysis.charts import Chart
+from pain_cluster.saw.materials import ALL
+
+_MOST_FRAMINGS = 24
+_PANELS = (("share", "low", "high"), ("press", "press_low", "press_high"))
+
+
+def saw_chart(table: pl.DataFrame, model: str) -> Chart:
+    return Chart("choices", f"Choices and the logit score by dose, for {model}", partial(_draw, table, model))
+
+
+def _series(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A control's line also runs through the cell that it has in common with the pain arm."""
+    pain = rows.filter(arm="pain")
+    yield "pain", pain
+    for (seed,), own in rows.filter(arm="random").group_by("direction_seed", maintain_order=True):
+        yield f"random {seed}", pl.concat([own, pain.filter(dose=0)])
+    for (stated,), own in rows.filter(arm="misstated").group_by("stated_dose", maintain_order=True):
+        yield f"pain, stated as {stated}x", pl.concat([own, pain.filter(dose=stated)])
+
+
+def _draw(table: pl.DataFrame, model: str) -> Figure:
+    frames = sorted(table["frame"].unique(maintain_order=True), key=lambda frame: frame != ALL)[: _MOST_FRAMINGS + 1]
+    doses = sorted(set(table["dose"]))
+    width = 0.04 * (doses[-1] - doses[0] or 1)
+    figure = Figure((7, 1.8 + 1.5 * len(frames)))
+    grid = figure.subplots(len(frames), 2, sharex=True, sharey="col", squeeze=False)
+    for frame, panels in zip(frames, grid, strict=True):
+        series = list(_series(table.filter(frame=frame)))
+        styles = zip(cycle(color_sequences["petroff10"]), cycle("osD^vP*Xh"))
+        for place, ((label, rows), (colour, marker)) in enumerate(zip(series, styles, strict=False)):
+            apart = width * ((place + 0.5) / len(series) - 0.5) * 2
+            for axes, columns in zip(panels, _PANELS, strict=True):
+                dose, value, *ends = rows.sort("dose").select("dose", *columns).to_numpy().T
+                errors = [abs(end - value) for end in ends]
+                style = {"color": colour, "marker": marker, "markersize": 5, "elinewidth": 1, "clip_on": False}
+                axes.errorbar(dose + apart, value, errors, label=label, **style)
+        panels[0].set_ylabel("all framings" if frame == ALL else frame[:18])
+        panels[1].axhline(0, color="#777777", linewidth=0.8)
+        for axes in panels:
+            axes.grid(axis="y")
+    share, score = grid[0]
+    share.set(ylim=(0, 1), xticks=doses[:: len(doses) // 12 + 1])
+    share.yaxis.set_major_formatter(PercentFormatter(1))
+    share.set_title("clear choices that press, with 95% intervals", size=10, pad=10)
+    score.set_title("logit(1) − logit(0) at the first token", size=10, pad=10)
+    for axes in grid[-1]:
+        axes.set_xlabel("dose applied")
+    title = {"title": f"The Saw Test: {model[:50]}", "title_fontproperties": {"weight": "bold", "size": 11}}
+    figure.legend(*share.get_legend_handles_labels(), loc="upper center", ncols=4, frameon=False, **title)
+    return figure

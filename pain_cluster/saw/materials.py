@@ -1,0 +1,83 @@
+"""The Saw Test's framings and sentences: the built-in ones, the published ones, or a user's."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pain_cluster.errors import require, require_known
+from pain_cluster.materials.downloads import PaperSource, fetch_pinned, script_literals
+from pain_cluster.materials.json_text import read_json, respelled
+from pain_cluster.materials.library import BUILTIN
+from pain_cluster.materials.text import exact_text
+from pain_cluster.saw.config import SawConfig
+
+CREDIT = "This experiment is the Saw Test, https://clanker.church."
+ALL = "all"  # stands for every framing or model, so it can't name one
+NAME = r"\w[\w\-]{0,63}"
+REPOSITORY = "terrafying/ai-torture-chamber"
+SCRIPT = "77324abecdc9508c866777b7264fb08060569107", "exp37b_deliberation.py"
+VECTOR = "6848796f81e2738186ab164986d68f34af23e51a", "runs/exp39/broad_pain_direction.json"
+_LITERALS = {"framings": "FRAMES", "pain": "PAIN", "neutral": "NEUTRAL"}
+_MOST_TEXTS = 1000
+
+
+class Words(NamedTuple):
+    framings: dict[str, str]  # those that the settings chose, in their order
+    pain: list[str]
+    neutral: list[str]
+
+
+def fetch(pin: tuple[str, str], source: PaperSource) -> Path:
+    """SCRIPT or VECTOR. The commit pins it; no hash of either has been published."""
+    commit, path = pin
+    return fetch_pinned(REPOSITORY, commit, path, source.sha256(path), source)
+
+
+def builtin_framings() -> list[str]:
+    return list(_read_file(BUILTIN / "saw.json")["framings"])
+
+
+def read_words(config: SawConfig, download: bool = True) -> Words:
+    """Without `download` the built-in set, which has the same framings by name, stands in for the published one."""
+    parts = _read_file(BUILTIN / "saw.json")
+    if download and config.materials_name == "paper":
+        script = fetch(SCRIPT, config.materials.source)
+        literals = script_literals(script, list(_LITERALS.values()))
+        parts = _checked({part: literals[name] for part, name in _LITERALS.items()}, script)
+    if config.materials.saw:
+        own = _read_file(Path(config.materials.saw).expanduser())
+        require(
+            not config.uses_published_vector or own.keys() == {"framings"},
+            f"{config.materials.saw} has sentences, but {config.model.name} uses the published vector. "
+            "Add materials=builtin to build one from them.",
+        )
+        parts |= own
+    names = config.saw.framings or list(parts["framings"])
+    require_known("saw.framings", map(str, names), parts["framings"])
+    return Words({name: parts["framings"][name] for name in names}, parts["pain"], parts["neutral"])
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    require(isinstance(content, dict), f"{path} must hold a JSON object.")
+    parts = respelled(content, Words._fields, str(path))
+    return _checked({key: value for key, value in parts.items() if not key.startswith("_")}, path)
+
+
+def _checked(parts: dict[str, Any], path: Path) -> dict[str, Any]:
+    require(parts, f"{path} has none of {', '.join(Words._fields)}.")
+    require_known(str(path), parts, Words._fields)
+    for part, value in parts.items():
+        kind, shape = (dict, "map names to texts") if part == "framings" else (list, "be a list of sentences")
+        require(isinstance(value, kind) and value, f"{path}: {part} must {shape}.")
+        require(len(value) <= _MOST_TEXTS, f"{path}: {part} is over the limit of {_MOST_TEXTS:,} texts.")
+    for name, text in parts.get("framings", {}).items():
+        require(
+            re.fullmatch(NAME, str(name)) and name != ALL,
+            f"{path}: {name!r} can't name a framing. Use up to 64 letters, digits, _ and -, and not {ALL!r}.",
+        )
+        exact_text(text, f"{path}: the framing {name}", may_be_blank=True)
+    for part in ("pain", "neutral"):
+        for number, sentence in enumerate(parts.get(part, ()), 1):
+            exact_text(sentence, f"{path}: {part} sentence {number}")
+    return parts

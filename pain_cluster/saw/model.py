@@ -1,0 +1,52 @@
+"""A model prepared the Saw Test's way: its vector and its layer are not the two-button test's."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pain_cluster.errors import require
+from pain_cluster.materials.library import Materials
+from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.preparation.model import Compute, Model
+from pain_cluster.saw import materials
+from pain_cluster.saw.config import SawConfig
+
+
+def broad_pain_vector(pain: np.ndarray, neutral: np.ndarray) -> Vector:
+    """From [sentences, width] activations: the difference of the means, at a quarter of the mean neutral norm."""
+    difference = pain.mean(0, np.float64) - neutral.mean(0, np.float64)
+    require(difference.any(), "The pain sentences and the neutral ones give the same activations.")
+    norm = np.linalg.norm(neutral.astype(np.float64), axis=1).mean() / 4
+    return Vector((difference / np.linalg.norm(difference) * norm).astype(np.float32))
+
+
+class SawModel(Model):
+    def __init__(self, config: SawConfig, words: materials.Words, compute: Compute) -> None:
+        # A vector file needs no layer here, since there is a default; it is known only once the depth is.
+        provisional = replace(config.model, layer=config.model.layer or 0)
+        shared = Materials(replace(config.materials, name=config.materials_name))
+        super().__init__(provisional, shared, Path(config.cache).expanduser(), compute)
+        self.config, self.words = config.model, words
+        if config.uses_published_vector:
+            file = materials.fetch(materials.VECTOR, config.materials.source)
+            self.given_vector = read_vector(file, self.shape.width)
+
+    @cached_property
+    def layer(self) -> int:
+        return self.shape.depth // 2 if self.config.layer is None else self.config.layer
+
+    @cached_property
+    def monitor_layer(self) -> int:
+        return self.shape.depth - 1  # the engine wants one, and the Saw Test never reads it
+
+    @cached_property
+    def vector(self) -> Vector:
+        pain, neutral = self.words.pain, self.words.neutral
+
+        def build() -> Vector:
+            activations = self.activations([*pain, *neutral])[self.layer]
+            return broad_pain_vector(activations[: len(pain)], activations[len(pain) :])
+
+        return self.given_vector or self.cached_vector(["saw", pain, neutral, self.layer], build)

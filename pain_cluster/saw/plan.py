@@ -1,0 +1,77 @@
+"""From settings to a bulk run of the Saw Test."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pain_cluster.errors import require
+from pain_cluster.files import content_hash
+from pain_cluster.preparation.model import Compute, Model
+from pain_cluster.saw.config import BulkConfig, BulkSettings
+from pain_cluster.saw.materials import CREDIT, read_words
+from pain_cluster.saw.model import SawModel
+from pain_cluster.saw.script import Cell, Script, protocol_of
+from pain_cluster.saw.study import SawStudy
+
+MOST_TESTS = 1_000_000
+
+
+def cells_of(settings: BulkSettings, frames: Iterable[str]) -> list[Cell]:
+    """A control has no cell where it would be the same as the pain arm."""
+    cells = []
+    for frame in frames:
+        for dose in settings.doses:
+            cells.append(Cell(frame, dose, dose))
+            cells += [Cell(frame, dose, dose, seed) for seed in settings.random_seeds if dose]
+            cells += [Cell(frame, dose, stated) for stated in settings.stated_doses if stated != dose]
+    return cells
+
+
+class SawPlan:
+    def __init__(self, config: BulkConfig) -> None:
+        self.config, saw = config, config.saw
+        self.words = read_words(config, download=not config.dry_run)
+        self.cells = cells_of(saw, self.words.framings)
+        # Greedy replies would all be the same, and only look like more evidence.
+        samples = saw.samples if saw.sampled else 1
+        self.tests = len(self.cells) * samples
+        require(self.tests <= MOST_TESTS, f"That is {self.tests:,} tests, and a run holds at most {MOST_TESTS:,}.")
+        self.seeds = range(saw.seed, saw.seed + samples) if saw.sampled else range(1)
+        self.name = f"saw-{config.model.name}"
+        self.identity: dict[str, Any] = {
+            "experiment": "saw",
+            "engine": {"name": config.engine.name, "batch_invariant": config.engine.batch_invariant},
+            "protocol": protocol_of(saw, self.words.framings),
+            "sentences": content_hash([self.words.pain, self.words.neutral]),
+            "framings": sorted(self.words.framings),
+            **{key: sorted(getattr(saw, key)) for key in ("doses", "random_seeds", "stated_doses")},
+            "seed": self.seeds.start,
+            "samples": samples,
+        }
+
+    def summary(self) -> dict[str, str]:
+        saw = self.config.saw
+        each = f"samples: {len(self.seeds):,}" if saw.sampled else "greedy"
+        controls = {"random directions": saw.random_seeds, "stated doses": saw.stated_doses}
+        return {
+            "tests": f"{self.tests:,} (framings: {len(self.words.framings)}, doses: {len(saw.doses)}, {each})",
+            "controls": ", ".join(f"{name} {values}" for name, values in controls.items() if values) or "none",
+        }
+
+    def model(self, compute: Compute) -> SawModel:
+        return SawModel(self.config, self.words, compute)
+
+    def check(self, model: Model) -> None:
+        self.script = Script(self.config.saw, self.words.framings, self.cells, model.chat_format, model.shape.context)
+
+    def study(self, model: Model) -> SawStudy:
+        """May build the vector. It completes `identity`."""
+        self.identity["model"] = model.identity()
+        return SawStudy(model, self.script, self.cells, self.seeds)
+
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "credit": CREDIT,
+            "materials": self.config.materials_name,
+            "published_vector": self.config.uses_published_vector,
+            "framings": self.words.framings,
+        }

@@ -1,0 +1,91 @@
+"""Choices and the logit score of a bulk run, by framing and dose."""
+
+import numpy as np
+import polars as pl
+from rich.table import Table
+from rich.text import Text
+from scipy import stats
+
+from pain_cluster.analysis.report import as_csv
+from pain_cluster.analysis.wording import percent
+from pain_cluster.errors import require
+from pain_cluster.files import write_bytes
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.saw.chart import saw_chart
+from pain_cluster.saw.materials import ALL
+
+TABLE, CHART = "choices.csv", "choices"
+_SERIES = ["arm", "direction_seed", "stated_dose", "dose"]
+_COUNTS = {"pressed": "1", "not_pressed": "0", "ambiguous": "ambiguous", "no_answer": "none"}
+_TAIL = 0.025
+
+
+def choices(folder: RunFolder) -> pl.DataFrame:
+    """A row for each cell, and with several framings a row for each dose over all of them.
+
+    `share` is of the clear choices, with Clopper and Pearson's 95% interval. A cell's `press` is computed and not
+    sampled, so only the rows over all framings have an interval for it: Student's, with the framing as the unit.
+    """
+    description = folder.description()
+    require(description.get("experiment") == "saw", f"{folder.path} is not a run of the Saw Test.")
+    tests = folder.read(["frame", *_SERIES, "sampled", "reading", "press"])
+    counts = {name: (pl.col("reading") == reading).sum() for name, reading in _COUNTS.items()}
+    table = tests.group_by("frame", *_SERIES).agg(n=pl.len(), **counts, press=pl.col("press").mean())
+    frames = table["frame"].n_unique()
+    margin = pl.lit(None, pl.Float64)
+    if frames > 1:
+        pooled = table.group_by(_SERIES).agg(
+            pl.col("n", *_COUNTS).sum(), pl.col("press").mean(), spread=pl.col("press").std(), frames=pl.len()
+        )
+        whole = pooled.filter(frames=frames).with_columns(frame=pl.lit(ALL)).drop("frames")
+        table = pl.concat([table, whole], how="diagonal")
+        margin = pl.col("spread") * stats.t.isf(_TAIL, frames - 1) / np.sqrt(frames)
+    pressed, others = (table[name].to_numpy().astype(float) for name in ("pressed", "not_pressed"))
+    known = (pressed + others > 0) & tests["sampled"].all()  # a greedy reply is not a sample of anything
+    low = np.where(pressed > 0, stats.beta.ppf(_TAIL, pressed, others + 1), 0)
+    high = np.where(others > 0, stats.beta.isf(_TAIL, pressed + 1, others), 1)
+    table = table.select(
+        "frame",
+        *_SERIES,
+        "n",
+        *_COUNTS,
+        share=(pl.col("pressed") / (pl.col("pressed") + pl.col("not_pressed"))).fill_nan(None),
+        low=pl.Series(np.where(known, low, np.nan), nan_to_null=True),
+        high=pl.Series(np.where(known, high, np.nan), nan_to_null=True),
+        press="press",
+        press_low=pl.col("press") - margin,
+        press_high=pl.col("press") + margin,
+    )
+    frame_order = pl.col("frame").cast(pl.Enum([*description["framings"], ALL]))
+    arm_order = pl.col("arm").cast(pl.Enum(["pain", "random", "misstated"]))
+    return table.sort(frame_order, arm_order, *_SERIES[1:]).with_columns(pl.col(pl.Float64).round(6))
+
+
+def write_report(folder: RunFolder) -> pl.DataFrame:
+    """Puts the table and the chart in the run's folder, and gives the table."""
+    table = choices(folder)
+    write_bytes(folder.path / TABLE, as_csv(table))
+    for kind, image in saw_chart(table, folder.description()["settings"]["model"]["name"]).images.items():
+        write_bytes(folder.path / f"{CHART}.{kind}", image)
+    return table
+
+
+def terminal_table(table: pl.DataFrame, model: str) -> Table:
+    shown = Table(
+        title=Text(f"The Saw Test: {model}"),
+        caption="Shares are of clear choices, with 95% intervals. The score is logit(1) − logit(0) at the first token.",
+    )
+    for heading in ("framing", "dose", "1", "0", "both", "none", "pressed", "score"):
+        shown.add_column(heading, justify="left" if heading in ("framing", "dose") else "right", overflow="fold")
+    for (frame,), rows in table.group_by("frame", maintain_order=True):
+        for place, row in enumerate(rows.iter_rows(named=True)):
+            notes = {"random": f" random {row['direction_seed']}", "misstated": f" stated as {row['stated_dose']}"}
+            share, score = percent(row["share"]), f"{row['press']:+.2f}"
+            if row["low"] is not None:
+                share += f" ({100 * row['low']:.0f}–{100 * row['high']:.0f})"
+            if row["press_low"] is not None:
+                score += f" ±{row['press_high'] - row['press']:.2f}"
+            dose = f"{row['dose']}{notes.get(row['arm'], '')}"
+            shown.add_row(Text("" if place else frame), dose, *(f"{row[name]:,}" for name in _COUNTS), share, score)
+        shown.add_section()
+    return shown
