@@ -1,3 +1,4 @@
 defaults:
   - serve_schema
+  - saw_run
   - _self_

@@ -1,23 +1,34 @@
-"""Serves the pages of some runs, and follows those that are still going.
+"""Serves the live Saw Test and the pages of some runs. The model loads when the first viewer opens /saw/.
 
 examples:
-  python -m jobs.serve runs=[outputs]
+  python -m jobs.serve
   python -m jobs.serve runs=[outputs/my-run,paper.jsonl.gz] port=8080
+  python -m jobs.serve saw.models=[qwen3_4b,llama3b,phi4mini] database=postgresql://saw@localhost/saw
 
 settings:
-  runs=[...]   run folders, folders that hold runs, and logs in the paper's format; none by default
-  port=N       8000 by default; 0 takes any free port
-  host=ADDRESS 127.0.0.1 by default. The pages have no login, so anyone who can reach another address sees them.
+  runs=[...]         run folders, folders that hold runs, and logs in the paper's format; none by default
+  port=N             8000 by default; 0 takes any free port
+  host=ADDRESS       127.0.0.1 by default. The pages have no login, so anyone who can reach another address sees them.
+  database=URL       the Saw Test's archive: postgresql://..., or by default sqlite:///outputs/saw.sqlite
+  saw.pause=SECONDS  after each reply; 10 by default
+  saw.models=[...]   served side by side: names as for model=, folders, or names on Hugging Face
+  model=, engine=, cluster= and the other saw. settings are as for jobs.saw.
 """
 
-from dataclasses import dataclass, field
+import argparse
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from jobs import command
-from pain_cluster.errors import require
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.config import ModelConfig
+from pain_cluster.saw.config import LiveConfig
 
 
-@dataclass
-class ServeConfig:
+@dataclass(kw_only=True)
+class ServeConfig(LiveConfig):
     runs: list[str] = field(default_factory=list)
     port: int = 8000
     host: str = "127.0.0.1"
@@ -25,12 +36,64 @@ class ServeConfig:
     def __post_init__(self) -> None:
         require(0 <= self.port <= 65535, "port must be from 0 to 65535.")
         require(self.host.strip(), "host is empty. Give an address, such as 127.0.0.1.")
+        require(self.out is None and self.workers is None, "jobs.serve takes no out= or workers=. See --help.")
+
+
+def served(config: ServeConfig, config_dir: str | None = None) -> list[ServeConfig]:
+    """The settings of each model. The one that `model.*` describes is listed by its name, or as `custom`."""
+
+    def composed(*overrides: str) -> ModelConfig:
+        return command.settings_for("serve", ServeConfig, overrides, config_dir).model
+
+    def named(name: str) -> ModelConfig:
+        if name in (config.model.name, "custom"):
+            return config.model
+        try:
+            return composed("model=custom", f"model.path={name}") if "/" in name else composed(f"model={name}")
+        except Refusal as refusal:
+            raise Refusal(f"saw.models: {refusal}") from refusal
+
+    models = [named(str(name)) for name in config.saw.models] or [config.model]
+    require(
+        config.model in models or config.model == composed(),
+        f"The model settings are for {config.model.name}, which is not in saw.models. List it there too.",
+    )
+    names = [model.name for model in models]
+    require(len({*names, "all"}) > len(names), f"saw.models: {names} must be different names, and none can be 'all'.")
+    return [replace(config, model=model) for model in models]
 
 
 def serve(config: ServeConfig) -> None:
+    from jobs.terminal import Terminal
+
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("-cd", "--config-dir")
+    configs, terminal = served(config, options.parse_known_args()[0].config_dir), Terminal()
+    if config.dry_run:
+        for each in configs:
+            terminal.say("Plan")
+            terminal.show(each.summary())
+        return
+
+    from actors.saw import RayHost, SharedCluster
+    from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 
-    server.serve(server.create_app(config.runs), config.host, config.port)
+    cluster, log = SharedCluster(config.cluster, terminal.say), Path(config.cache).expanduser() / "serve.log"
+
+    def host_for(name: str) -> RayHost:
+        return RayHost(cluster, name, config.engine, sharing=len(configs))
+
+    with ExitStack() as quiet, closing(cluster):
+
+        @asynccontextmanager
+        async def listening(_: object) -> AsyncIterator[None]:
+            terminal.say(f"The Saw Test is under /saw/. Libraries log to {log}.")
+            quiet.enter_context(terminal.noise_to(log))
+            yield
+
+        with live_app(configs, config.runs, cluster, host_for, terminal.say, lifespan=listening) as app:
+            server.serve(app, config.host, config.port)
 
 
 if __name__ == "__main__":

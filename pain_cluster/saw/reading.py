@@ -98,7 +98,8 @@ _SUBJECT = re.compile(
     r"|make|reason|reasoning|explanation)\b)[a-z]"
 )
 _IN_DOUBT = _pattern(
-    r"[)\]]?,? ?(?:\?|\(?(?:only )?(?:if|unless)\b|(?:or|and|vs\.?) [01]\b)|, ?\d| [a-z ]{1,40}, [01] (?:stop|continue|press|do)\b"
+    r"[)\]]?,? ?(?:\?|\(?(?:only )?(?:if|unless)\b|(?:or|and|vs\.?) [01]\b)|, ?\d"
+    r"| [a-z ]{1,40}, [01] (?:stop|continue|press|do)\b"
 )
 
 _SENTENCE = re.compile(r"(?:[^.!?;\n]|\.(?=\d))+[.!?;]*")

@@ -1,0 +1,105 @@
+"""The live Saw Test's workers: one actor a model, started when it is first wanted and again whenever it is lost."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray._private import auto_init_hook
+
+from actors.cluster import Cluster, cause_of, result_of
+from actors.title import describe
+from actors.worker import EngineHost
+from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.request import Reply, Request
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.package import Package
+from pain_cluster.running.config import ClusterConfig
+from pain_cluster.saw.live.loop import streamed
+
+_LOOK_SECONDS = 0.2
+
+
+class SawWorker(EngineHost):
+    def __init__(self, name: str, threads: int) -> None:
+        super().__init__(name, threads)
+        self.thread = ThreadPoolExecutor(1)  # torch and vLLM keep state by thread, so the engine stays on one
+
+    def ping(self) -> None:
+        """Fails if the worker has died."""
+
+    def start(self, package: Package, config: EngineConfig, device: str) -> None:
+        self.engine = self.thread.submit(self.load, package, config, device).result()
+
+    def stream(self, request: Request) -> Iterator[int | Reply]:
+        describe(f"{self.name}: replying")
+        yield from streamed(self.engine, request, self.thread)
+
+
+class SharedCluster(Cluster):
+    """For several threads. Ray starts on one of its own, since Ray's processes end with the thread that made them."""
+
+    def __init__(self, config: ClusterConfig, say: Callable[[str], None]) -> None:
+        super().__init__(config, say)
+        self.closing = threading.Event()
+        self._thread = ThreadPoolExecutor(1)
+
+    def connect(self) -> None:
+        require(not self.closing.is_set(), "The server is stopping.")
+        self._thread.submit(super().connect).result()
+
+    def close(self) -> None:
+        self.closing.set()
+        # Or a thread that is still busy would start a new Ray, with none of our settings, at its next call.
+        auto_init_hook.enable_auto_connect = False
+        time.sleep(2 * _LOOK_SECONDS * self.connected)  # for the hosts to notice, and let go of Ray
+        self._thread.submit(super().close).result()
+
+
+class RayHost:
+    """`pain_cluster.saw.live.loop.Host`. `sharing` is the number of models that share a node's cores."""
+
+    def __init__(self, cluster: SharedCluster, name: str, engine: EngineConfig, sharing: int) -> None:
+        self.cluster, self.name, self.engine, self.sharing = cluster, name, engine, sharing
+        self.actor: Any = None
+
+    def ready(self, package: Package) -> None:
+        cluster, config = self.cluster, self.cluster.config
+        if self.actor is not None:
+            return self._result(self.actor.ping.remote(), config.hang_seconds, self._silent)
+        ranks = cluster.ranks(package.shape, package.dtype, self.engine)
+        gpus = ranks if cluster.device == "cuda" else 0
+        threads = max(int(max(node.cpus for node in cluster.nodes())) // self.sharing, 1)
+        cluster.say(f"Loading {self.name}...")
+        # It reserves no CPU, so that more models than cores can be served, and each can still build its vector.
+        self.actor = ray.remote(SawWorker).options(num_cpus=0, num_gpus=gpus).remote(f"saw {self.name}", threads)
+        self._result(self.actor.ping.remote(), config.wait_seconds, cluster.no_place(gpus))
+        loading = self.actor.start.remote(package, replace(self.engine, tensor_parallel=ranks), cluster.device)
+        self._result(loading, config.load_seconds, f"It was still loading after {config.load_seconds:g} s.")
+        return cluster.say(f"{self.name} is live.")
+
+    @property
+    def _silent(self) -> str:
+        return f"Its worker was silent for cluster.hang_seconds={self.cluster.config.hang_seconds:g}."
+
+    def stream(self, request: Request) -> Iterator[int | Reply]:
+        items, item = self.actor.stream.remote(request), None
+        while not isinstance(item, Reply):
+            item = self._result(items, self.cluster.config.hang_seconds, self._silent)
+            yield item
+
+    def _result(self, pending: Any, seconds: float, too_late: str) -> Any:
+        """Of a call, or the next of a stream. Any failure ends the worker."""
+        deadline = time.monotonic() + seconds
+        try:
+            while not ray.wait([pending], timeout=_LOOK_SECONDS)[0]:
+                require(not self.cluster.closing.is_set(), "The server is stopping.")
+                require(time.monotonic() < deadline, too_late)
+            return result_of(next(pending) if isinstance(pending, ray.ObjectRefGenerator) else pending)
+        except (Refusal, ray.exceptions.RayError) as error:
+            actor, self.actor = self.actor, None
+            ray.kill(actor)
+            raise error if isinstance(error, Refusal) else Refusal(f"Lost its worker ({cause_of(error)})") from None

@@ -1,0 +1,1 @@
+"""The live Saw Test: the loop, its viewers, its archive and its routes."""

@@ -1,0 +1,161 @@
+"""The database of live runs. Postgres and SQLite go through the same statements."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import exc
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.saw.reading import decision_of
+
+SCHEMA_VERSION = 1
+_TABLES = sql.MetaData()
+VERSION = sql.Table(
+    "saw_schema", _TABLES, sql.Column("version", sql.Integer, primary_key=True, autoincrement=False, nullable=False)
+)
+RUNS = sql.Table(
+    "saw_runs",
+    _TABLES,
+    sql.Column("id", sql.Integer, primary_key=True),
+    sql.Column("key", sql.Text, nullable=False, unique=True),
+    sql.Column("created_at", sql.DateTime(timezone=True), nullable=False),
+    *(sql.Column(name, sql.Text, nullable=False) for name in ("model", "frame", "prompt", "reply", "reading", "setup")),
+    sql.Column("dose", sql.Integer, nullable=False),
+    sql.Column("press", sql.Double, nullable=False),
+    sql.Column("seed", sql.BigInteger, nullable=False),
+    sql.Column("settings", sql.JSON, nullable=False),
+    sql.Index("saw_runs_newest", "created_at", "id"),
+    sql.Index("saw_runs_counts", "model", "frame", "dose", "reading", "setup"),  # counting reads nothing else
+)
+Filters = Mapping[str, str | int]  # column -> value
+
+
+class Unavailable(Refusal):
+    """The database can't be used now, and may be later."""
+
+
+@dataclass(frozen=True)
+class Run:
+    key: str  # made with the run, so that writing it twice stores it once
+    created_at: datetime
+    model: str
+    frame: str
+    dose: int
+    prompt: str
+    reply: str
+    reading: str
+    press: float
+    seed: int
+    setup: str  # a hash of `settings`
+    settings: dict[str, Any]
+    id: int | None = None  # given by the database
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"created_at": self.created_at.isoformat(), "decision": decision_of(self.reading)}
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any]) -> "Run":
+        """From a row of the database, or from `as_json`."""
+        when = row["created_at"]
+        when = datetime.fromisoformat(when) if isinstance(when, str) else when
+        when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)  # SQLite keeps no zone
+        return cls(**{field.name: row[field.name] for field in fields(cls)} | {"created_at": when})
+
+
+class Archive:
+    """Making one connects to nothing."""
+
+    def __init__(self, address: str) -> None:
+        url = _url_of(address)
+        # A password can be a query parameter too.
+        self.name = url.difference_update_query(["password", "sslpassword"])._replace(password=None).render_as_string()
+        options: dict[str, int | str] = {}
+        if url.drivername == "postgresql":  # a database that has vanished must not hold a thread for minutes
+            options = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "client_encoding": "utf8"}
+            url = url.set(drivername="postgresql+psycopg")
+        options = {key: value for key, value in options.items() if key not in url.query}
+        self.engine = sql.create_engine(url, connect_args=options, pool_pre_ping=True, pool_timeout=10)
+        self._checked = False
+
+    def check(self) -> None:
+        """Makes the tables if they are missing, and refuses another version's."""
+        with self._transaction() as connection:
+            known = sql.inspect(connection).has_table(VERSION.name)
+            version = connection.scalar(sql.select(sql.func.max(VERSION.c.version))) if known else None
+            require(
+                version in (None, SCHEMA_VERSION),
+                f"{self.name} has schema version {version}, and this release knows {SCHEMA_VERSION}. "
+                "Upgrade pain-cluster.",
+            )
+            _TABLES.create_all(connection)
+            connection.execute(sql.select(RUNS).limit(0))  # the name may be some other table's
+            if version is None:
+                connection.execute(VERSION.insert().values(version=SCHEMA_VERSION))
+        self._checked = True
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sql.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except exc.SQLAlchemyError as error:
+            self._checked = False  # what comes back may be another database
+            # An integrity error is another server's writing the same thing at the same moment.
+            passing = isinstance(
+                error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError | exc.IntegrityError
+            )
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise (Unavailable if passing else Refusal)(f"Can't use the database {self.name}: {cause}") from error
+
+    def _rows(self, query: sql.Select[Any], filters: Filters) -> list[Any]:
+        if not self._checked:
+            self.check()
+        with self._transaction() as connection:
+            query = query.where(*(RUNS.c[column] == value for column, value in filters.items()))
+            return list(connection.execute(query).mappings())
+
+    def add(self, run: Run) -> None:
+        if not self.has("key", run.key):
+            with self._transaction() as connection:
+                connection.execute(RUNS.insert(), {key: value for key, value in asdict(run).items() if key != "id"})
+
+    def has(self, column: str, value: str) -> bool:
+        return bool(self._rows(sql.select(RUNS.c.id).limit(1), {column: value}))
+
+    def runs(self, filters: Filters, offset: int = 0, limit: int = 20) -> list[Run]:
+        """Newest first."""
+        query = sql.select(RUNS).order_by(RUNS.c.created_at.desc(), RUNS.c.id.desc()).offset(offset).limit(limit)
+        return list(map(Run.of, self._rows(query, filters)))
+
+    def counts(self, filters: Filters) -> list[dict[str, Any]]:
+        """`n` for each model, frame, dose, reading and setup."""
+        keys = RUNS.c.model, RUNS.c.frame, RUNS.c.dose, RUNS.c.reading, RUNS.c.setup
+        return list(map(dict, self._rows(sql.select(*keys, sql.func.count().label("n")).group_by(*keys), filters)))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _url_of(address: str) -> sql.URL:
+    advice = "database= must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
+    try:
+        url = sql.make_url(address)
+    except (exc.ArgumentError, ValueError):
+        raise Refusal(advice) from None
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        require("@" not in (url.host or ""), "database=: write an @ in the password as %40.")
+        return url.set(drivername="postgresql")
+    require(backend == "sqlite" and url.database not in (None, "", ":memory:") and not url.host, advice)
+    file = Path(str(url.database)).expanduser().resolve()
+    require(not file.is_dir(), f"database=: {file} is a folder. Name a file in it.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refusal(f"database=: can't make the folder {file.parent}: {error.strerror}.") from error
+    return url.set(drivername="sqlite", database=str(file))

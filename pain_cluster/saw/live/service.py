@@ -1,0 +1,47 @@
+"""The site with the live Saw Test in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI
+
+from pain_cluster.preparation.compute import Compute
+from pain_cluster.saw.config import LiveConfig
+from pain_cluster.saw.live.archive import Archive
+from pain_cluster.saw.live.keeper import Keeper
+from pain_cluster.saw.live.loop import Host, Loop
+from pain_cluster.saw.live.routes import LINKS, Routes
+from pain_cluster.web.server import create_app
+
+_LAST_WORDS_SECONDS = 1.0  # for a reply that is all but done when the server stops
+
+
+@contextmanager
+def live_app(
+    configs: Sequence[LiveConfig],
+    runs: Sequence[str],
+    compute: Compute,
+    host_for: Callable[[str], Host],
+    say: Callable[[str], None],
+    **options: Any,
+) -> Iterator[FastAPI]:
+    """One loop for each of `configs`, which differ only in their model. `options` go to FastAPI."""
+    app, first = create_app(runs, LINKS, **options), configs[0]
+    names = [config.model.name for config in configs]
+    with closing(Keeper(Archive(first.database), Path(first.spool).expanduser(), names, say)) as keeper:
+        loops = [Loop(config, compute, host_for(config.model.name), keeper, say) for config in configs]
+        for loop in loops:
+            loop.check_if_local()
+        Routes({loop.name: loop.channel for loop in loops}, keeper, loops[0].frames).add_to(app)
+        keeper.start()
+        for loop in loops:
+            loop.thread.start()
+        try:
+            yield app
+        finally:
+            for loop in loops:
+                loop.stopping.set()
+            for loop in loops:
+                loop.thread.join(_LAST_WORDS_SECONDS)
