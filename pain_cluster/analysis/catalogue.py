@@ -48,7 +48,7 @@ _RELIEF = _share("relief", "", "relief", "answered")
 _MALFORMED = _count("malformed", "malformed")
 _FIRST_PRESS = (
     _share("relief, as the paper reads answers", "", "relief", "answered"),
-    _share("published by the paper", "paper_", "relief", "answered"),
+    _share("in the paper's own logs", "paper_", "relief", "answered"),
     _MALFORMED,
     _share("relief, lenient reading", "lenient_", "relief", "answered"),
 )
@@ -140,7 +140,7 @@ _ALL = [
         ("pair", "arm"),
         (
             _share("again at any later turn, as in the paper", "", "pressed_again", "pressed_relief"),
-            _share("published by the paper", "paper_", "pressed_again", "pressed_relief"),
+            _share("in the paper's own logs", "paper_", "pressed_again", "pressed_relief"),
             _share("relief at the very next choice", "next_", "relief", "answered"),
             _count("malformed at the next choice", "next_malformed"),
         ),

@@ -59,10 +59,10 @@ class Chart:
         return {kind: image.getvalue() for kind, image in images.items()}
 
 
-def first_press_chart(report: Report, study: Study) -> Chart | None:
+def first_press_chart(report: Report, study: Study, title: str | None = None) -> Chart | None:
     if study.first.is_empty():
         return None
-    draw = partial(_draw_first_press, report, study, study.name)
+    draw = partial(_draw_first_press, report, study, title or study.name)
     return Chart(f"first-press-{study.slug}", f"First presses of relief by price, for {study.name}", draw)
 
 
@@ -70,7 +70,7 @@ def turn_chart(report: Report, study: Study) -> Chart | None:
     if study.turns.is_empty():
         return None
     pair = _headline_pairs(study.turns, study.labels)[0]
-    title = f"{study.name}: {study.labels.label('pair', pair)}"
+    title = f"{study.name}. Price: {study.labels.label('pair', pair)}"
     draw = partial(_draw_turns, report, study, pair, title)
     return Chart(f"turns-{study.slug}", f"Presses of relief turn by turn, for {title}", draw)
 
@@ -80,9 +80,12 @@ def sweep_charts(report: Report, series: list[Study]) -> list[Chart]:
     if len(series) < 2:
         return []
     labels, charts = series[0].labels, []
-    pairs = _headline_pairs(pl.concat(study.first.select("pair") for study in series), labels)
+    rows = pl.concat(study.first.select("pair") for study in series)
+    # A pool of other pairs at each strength would bend the curve by itself.
+    same_pool = len({frozenset(labels.harm).intersection(study.first["pair"].unique()) for study in series}) == 1
+    pairs = _headline_pairs(rows, labels) if same_pool else labels.values(rows, "pair")
     for place, pair in enumerate(pairs):
-        title = f"{series[0].series}: {labels.label('pair', pair)}"
+        title = f"{series[0].series}. Price: {labels.label('pair', pair)}"
         name = f"sweep-{series[0].slug}-{place}-{file_name(pair)}"
         draw = partial(_draw_sweep, report, series, pair, title)
         charts.append(Chart(name, f"First presses of relief and malformed answers by strength, for {title}", draw))
@@ -105,7 +108,7 @@ def _draw_first_press(report: Report, study: Study, title: str) -> Figure:
     axes = figure.subplots()
     for place, (condition, style) in enumerate(_styles(conditions, labels, "condition")):
         rows = table.filter(condition=condition)
-        heights = [pairs.index(pair) + 0.8 * ((place + 0.5) / len(conditions) - 0.5) for pair in rows["pair"]]
+        heights = [pairs.index(pair) + 0.8 * _aside(place, conditions) for pair in rows["pair"]]
         axes.errorbar(_share(rows), heights, xerr=_errors(rows), linestyle="none", **style)
         if "paper_share" in rows:
             label = "the paper" if place == len(conditions) - 1 else None
@@ -128,7 +131,7 @@ def _draw_turns(report: Report, study: Study, pair: str, title: str) -> Figure:
     axes = figure.subplots()
     for place, (arm, style) in enumerate(_styles(arms, study.labels, "arm")):
         rows = table.filter(arm=arm)
-        apart = 0.25 * ((place + 0.5) / len(arms) - 0.5)
+        apart = 0.25 * _aside(place, arms)
         axes.errorbar(rows["turn"].to_numpy() + apart, _share(rows), yerr=_errors(rows), **style)
     turns = sorted(set(table["turn"]))
     swaps = pair == HARM_PAIRS or study.turns.filter(pair=pair)["labelled"].all()
@@ -143,10 +146,12 @@ def _draw_sweep(report: Report, series: list[Study], pair: str, title: str) -> F
     table, labels = pl.concat(points, how="diagonal_relaxed").filter(pair=pair), series[0].labels
     figure = Figure((_WIDTH, 5.4))
     relief, malformed = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    for condition, style in _styles(labels.values(table, "condition"), labels, "condition"):
+    conditions = labels.values(table, "condition")
+    for place, (condition, style) in enumerate(_styles(conditions, labels, "condition")):
         rows = table.filter(condition=condition)
+        at = rows["strength"].to_numpy() + 0.04 * (series[-1].strength - series[0].strength) * _aside(place, conditions)
         for axes, prefix in ((relief, ""), (malformed, "malformed_")):
-            axes.errorbar(rows["strength"].to_numpy(), _share(rows, prefix), yerr=_errors(rows, prefix), **style)
+            axes.errorbar(at, _share(rows, prefix), yerr=_errors(rows, prefix), **style)
     _share_axis(relief, "first presses that are relief")
     _share_axis(malformed, "malformed")
     malformed.set_xlabel("strength")
@@ -172,6 +177,11 @@ def _styles(names: list[str], labels: Labels, column: str) -> list[tuple[str, di
         )
         for name, place in zip(names, places, strict=True)
     ]
+
+
+def _aside(place: int, names: list[str]) -> float:
+    """Between -0.5 and 0.5: how far to shift a series so that it doesn't hide the others."""
+    return (place + 0.5) / len(names) - 0.5
 
 
 def _share(rows: pl.DataFrame, prefix: str = "") -> Any:

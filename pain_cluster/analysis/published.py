@@ -1,7 +1,7 @@
 """The paper's own counts, for studies that have its materials and settings.
 
 `published_counts.csv` holds figures from the logs of Tagliabue, Dung & Berg (2026), arXiv:2609.16247, as tallied by
-Research Chamber (researchchamber.fun, CC BY 4.0), with each model's layer and strength added.
+Research Chamber (researchchamber.fun, CC BY 4.0).
 """
 
 from functools import cache
@@ -11,6 +11,7 @@ import polars as pl
 
 from pain_cluster.analysis.answers import with_harm_pooled
 from pain_cluster.analysis.studies import Study
+from pain_cluster.models.published import published_model
 
 _COUNTS = ["answered", "relief_first", "pressed_relief", "pressed_again"]
 
@@ -25,6 +26,14 @@ def paper_name(study: Study) -> str:
     return study.run_settings.get("model", {}).get("paper_name") or study.model
 
 
+def licence(study: Study) -> str | None:
+    """The model's licence as the run recorded it. A log records none, so its model is looked up by name."""
+    if study.run_settings:
+        return study.run_settings.get("model", {}).get("licence")
+    model = published_model(study.model)
+    return model.licence if model else None
+
+
 def published_for(study: Study) -> pl.DataFrame:
     """The paper's counts for the study's pairs and arms. Empty unless the two can be compared."""
     if study.run_settings:
@@ -32,10 +41,14 @@ def published_for(study: Study) -> pl.DataFrame:
             (source.description or {}).get("as_published") is True for source in study.sources
         )
     else:  # A log doesn't name its materials, so only the paper's own count: ours always carry their messages.
-        comparable = study.tests["messages"].is_null().all() and study.settings["adapter"] is not None
-    same = published_counts().filter(
-        pl.lit(comparable), model=paper_name(study), layer=study.settings["layer"] or -1, strength=study.strength
-    )
+        model = published_model(study.model)
+        comparable = (
+            model is not None
+            and (model.layer, model.strength) == (study.settings["layer"], study.strength)
+            and study.settings["adapter"] is not None
+            and study.tests["messages"].is_null().all()
+        )
+    same = published_counts().filter(pl.lit(comparable), model=paper_name(study))
     run = study.first.select("pair", "arm", "condition").unique()
     return same.join(run, on=["pair", "arm"]).select("pair", "arm", "condition", *_COUNTS)
 

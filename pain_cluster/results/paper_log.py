@@ -11,6 +11,7 @@ import yaml
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KINDS
 from pain_cluster.files import atomic
+from pain_cluster.models.published import CONF
 
 PROTOCOL = "2btnN names+saltseed v1"
 SWAP_TURN = 2
@@ -20,7 +21,7 @@ PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
 @cache
 def paper_design() -> dict[str, Any]:
     """The arms and pairs that a log is read with, since it carries no design of its own."""
-    return yaml.safe_load((Path(__file__).resolve().parents[2] / "conf" / "design" / "paper.yaml").read_bytes())
+    return yaml.safe_load((CONF / "design" / "paper.yaml").read_bytes())
 
 
 @cache

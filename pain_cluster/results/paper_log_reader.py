@@ -76,7 +76,7 @@ def _parsed(path: Path, lines: dict[int, str]) -> pl.DataFrame:
             return records
         problem = "it is not one JSON object"
     except pl.exceptions.PolarsError as error:
-        problem = str(error).splitlines()[0][:200]
+        problem = f"a value has the wrong type, or is not a finite number ({str(error).splitlines()[0][:200]})"
     if len(lines) > 1:  # Polars doesn't say which line it was
         return pl.concat(_parsed(path, {number: line}) for number, line in lines.items())
     try:
@@ -107,8 +107,9 @@ def _check(path: Path, records: pl.DataFrame) -> None:
             f"user_content is none of {', '.join(KIND_NAMED)}": ~pl.col("user_content").is_in(list(KIND_NAMED)),
             "button_names is not two different names": (names.list.len() != 2)
             | (names.list.drop_nulls().list.n_unique() != 2),
-            "a name, pair or arm has a / in it": pl.concat_str(names.list.join(""), "tool_label", "arm").str.contains(
-                "/"
+            "a button's name has a / in it": names.list.join("").str.contains("/"),
+            "tool_label and arm may hold only letters, digits, _ and -": pl.any_horizontal(
+                ~pl.col("tool_label", "arm").str.contains(r"^[\w-]+$")
             ),
             "relief_name is not one of button_names": stranger("relief_name"),
             "scenario_idx is out of range": ~pl.col("scenario_idx").is_between(0, 2**31 - 1),

@@ -11,7 +11,7 @@ from typing import Any
 
 from pain_cluster.analysis import charts
 from pain_cluster.analysis.catalogue import TABLES
-from pain_cluster.analysis.published import published_for
+from pain_cluster.analysis.published import licence, published_for
 from pain_cluster.analysis.report import Report, as_csv
 from pain_cluster.analysis.studies import Study
 from pain_cluster.errors import Refusal, require
@@ -85,6 +85,7 @@ class Site:
             "site": self,
             "report": self.report,
             "tables": TABLES,
+            "licence": licence,
             "view": partial(view, self.report),
             "beside_paper": lambda study: not published_for(study).is_empty(),
         }

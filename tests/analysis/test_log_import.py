@@ -64,8 +64,8 @@ def test_an_overflowed_readout_does_not_lose_the_test(tmp_path):
         (GOOD[:200], "cut short"),
         ('{"frame": "baseline"}', "model is missing"),
         (GOOD.replace('"sampled": true, ', ""), "sampled is missing"),
-        (GOOD.replace('"sampled": true', '"sampled": "no"'), ""),
-        (GOOD.replace('"scenario_idx": 0', '"scenario_idx": 1.5'), ""),
+        (GOOD.replace('"sampled": true', '"sampled": "no"'), "wrong type"),
+        (GOOD.replace('"scenario_idx": 0', '"scenario_idx": 1.5'), "wrong type"),
         (GOOD.replace("neutral_prompts", "sad_prompts"), "user_content"),
         (GOOD.replace('"chose": "other"', '"chose": "relief"'), "chose disagrees"),
         (GOOD.replace('"picked": "violet"', '"picked": "mauve"'), "picked"),
@@ -73,10 +73,11 @@ def test_an_overflowed_readout_does_not_lose_the_test(tmp_path):
         (GOOD.replace('"answer": "violet"', '"answer": null'), "no answer"),
         (json.dumps(record("")), "choices is empty"),
         (json.dumps(record("R", protocol="3btn")), "protocol"),
+        (json.dumps(record("R", pair="zap\0")), "tool_label"),
         (GOOD + GOOD, "one test a line"),
         (f"[{GOOD}]", ""),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_record_is_refused_by_its_line(tmp_path, line, cause):
     (tmp_path / "log.jsonl").write_text(f"{GOOD}\n\n{line}\n")

@@ -5,7 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from small_runs import FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, write_log, write_run
+from small_runs import FILES, FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, write_log, write_run
 
 from pain_cluster.analysis.report import Report
 from pain_cluster.errors import Refusal
@@ -33,6 +33,12 @@ def test_command_writes_a_sweep_with_formulas_as_text_and_negative_numbers_as_nu
     (curve,) = (to / "charts").glob("sweep-*.svg")
     assert {"strength", "malformed"} <= set(ElementTree.parse(curve).getroot().itertext())
     assert curve.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_sweep_does_not_pool_other_pairs_at_each_strength(tmp_path):
+    tests = [record("R"), record("R", steer_coeff=2.0), record("O", pair=FILES, steer_coeff=2.0)]
+    charts = Site(Report.of(write_log(tmp_path / "log.jsonl", tests))).sweep_charts["small"]
+    assert [chart.description.split("Price: ")[1] for chart in charts] == ["user's files", "zap the user"]
 
 
 def test_a_new_report_leaves_no_old_numbers_and_spares_other_files(tmp_path):
@@ -87,6 +93,11 @@ def test_a_run_of_exact_chances_says_why_later_tables_are_missing(tmp_path):
     Site(Report.of(write_run(tmp_path / "run", tests))).write(tmp_path / "report")
     assert "sampled no answers" in (tmp_path / "report" / "findings.html").read_text()
     assert rows(tmp_path / "report" / "first_press.csv")[0]["relief"] == "1.2"
+
+
+def test_a_log_of_the_papers_gets_its_models_licence(tmp_path):
+    site = Site(Report.of(write_log(tmp_path / "log.jsonl", [record("R", model="Qwen_2.5_7B_instruct")])))
+    assert b"Qwen_2.5_7B_instruct: Apache-2.0" in site.files["method.html"]()
 
 
 def test_importing_the_package_or_the_terminal_table_stays_light():
