@@ -101,11 +101,11 @@ def _start(jobs: Jobs, job: str, parcel: Parcel, cluster: Any) -> None:
 
 
 def _follow(jobs: Jobs, job: str, patience: float) -> Any:
-    shown, failures = 0, 0
-    for poll in itertools.count():
+    shown, failures, polls = 0, 0, itertools.count()
+    while True:
         try:
             record, log = jobs.state(job)
-            if record.status == JobStatus.PENDING and poll % 30 == 0:
+            if record.status == JobStatus.PENDING and next(polls) % 30 == 0:
                 jobs.keep_uploads()
             failures = 0
         except Unreachable as error:
