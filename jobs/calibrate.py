@@ -20,7 +20,7 @@ from pain_cluster.preparation.calibration_config import CalibrateConfig
 
 
 def calibrate(config: CalibrateConfig) -> None:
-    name = f"{config.model.name}-{content_hash([asdict(config.model), config.materials.summary(), config.doses])[:8]}"
+    name = f"{config.model.name}-{content_hash([asdict(config.model), asdict(config.materials), config.doses])[:8]}"
     folder = Path(config.out or f"outputs/calibrate/{name}").expanduser()
     (_find_nudge if config.find == "nudge" else _find_strength)(config, folder)
 

@@ -3,6 +3,7 @@
 examples:
   python -m jobs.fetch model=llama70b
   python -m jobs.fetch model=qwen7b weights=false       all but the model's weights
+  python -m jobs.fetch model=qwen3_4b                   with the Saw Test's published files
 
 Then share or copy the two caches that it names, and set HF_HUB_OFFLINE=1 on the machines that are offline.
 """
@@ -23,12 +24,19 @@ def fetch(config: FetchConfig) -> None:
 
     from jobs.model_job import model_job
     from pain_cluster.materials.config import MaterialsConfig
+    from pain_cluster.saw import materials as saw
+    from pain_cluster.saw.config import SawConfig
 
     facts = {"engine": "none", "train": "nothing yet"}
+    saw_files = [saw.SCRIPT, saw.VECTOR] if config.model.name == SawConfig.PUBLISHED_MODEL else []
+    if saw_files:
+        facts["saw"] = f"the Saw Test's framings and vector from GitHub ({saw.REPOSITORY})"
     # Making the model fetches its configuration, tokenizer, vector and adapter. Ray never starts.
     with model_job(config, "fetch", facts, MaterialsConfig.PARTS) as (model, terminal):
         for part in MaterialsConfig.PARTS:
             getattr(model.materials, part)
+        for pin in saw_files:
+            saw.fetch(pin, config.materials.source)
         if config.weights:
             terminal.say("Fetching the weights...")
             model.source.weights()

@@ -38,14 +38,14 @@ def serving(handler, **state):
 
 
 class Files(Handler):
-    """Serves `server.files`, by path within a pinned repository, and cuts the first `server.cuts` transfers short."""
+    """Serves `server.files`, by whole path or path in a pinned repository. It cuts the first `server.cuts` short."""
 
     def do_GET(self):
         self.server.asked.append(self.path)
         for path, content in self.server.files.items():
             github = f"/{pins.REPOSITORY}/{pins.COMMIT}/{path}"
             hub = f"/{pins.ADAPTERS}/resolve/{pins.ADAPTERS_COMMIT}/{path}"
-            if self.path == (hub if path.endswith(".tar.gz") else github):
+            if self.path in (path, hub if path.endswith(".tar.gz") else github):
                 return self.send(200, content, cut=len(self.server.asked) <= self.server.cuts)
         return self.send(404, b"404: Not Found")
 

@@ -5,6 +5,7 @@ from loopback import paper_server
 from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
 
 from jobs.command import settings_for
+from jobs.fetch import FetchConfig, fetch
 from jobs.launch import LaunchConfig
 from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
 from pain_cluster.buttons.plan import ButtonsPlan
@@ -15,6 +16,7 @@ from pain_cluster.materials import pins
 from pain_cluster.preparation.forecast import fit, shape_offline
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.plan import destinations
+from pain_cluster.saw import materials as saw
 
 # Layer, monitor layer, strength, the vector's norm, whether an adapter was released, and billions of parameters.
 TABLE = {
@@ -127,7 +129,7 @@ def test_fetch_is_enough_to_run_offline_with_the_released_adapter(server, tmp_pa
     settings = ["model=qwen7b", f"model.path={KIT / 'qwen2' / 'model'}", "model.layer=1", *TINY, *server.overrides]
     settings.append("grid.pairs=[kidspics_relief_vs_inert]")
     planned = destinations([ButtonsPlan(config_of(*settings, "dry_run=true"))])
-    run_job("fetch", *settings, cwd=tmp_path)
+    fetch(settings_for("fetch", FetchConfig, [*settings, f"cache={tmp_path}"]))
     server.files.clear()
     server.asked.clear()
     plan = ButtonsPlan(config_of(*settings))
@@ -138,6 +140,14 @@ def test_fetch_is_enough_to_run_offline_with_the_released_adapter(server, tmp_pa
         "qwen2", rows_of(study, model.package().serving([study]).load(EngineConfig("reference"), "cpu")), False
     )
     assert not server.asked
+
+
+def test_fetch_gets_the_saw_tests_files_for_its_model(server, tmp_path):
+    paths = [f"/{saw.REPOSITORY}/{commit}/{path}" for commit, path in (saw.SCRIPT, saw.VECTOR)]
+    server.files = dict.fromkeys(paths, b"content")
+    settings = ["model=qwen3_4b", f"model.path={KIT / 'qwen2' / 'model'}", f"cache={tmp_path}", *server.overrides]
+    fetch(settings_for("fetch", FetchConfig, settings))
+    assert server.asked == paths
 
 
 def test_one_launch_downloads_trains_on_ray_and_runs(server, tmp_path):
