@@ -34,9 +34,8 @@ class Jobs:
     def __init__(self, address: str) -> None:
         self.address = address.rstrip("/")
         self.uploads: list[str] = []
-        logging.getLogger("ray.dashboard").setLevel(logging.WARNING)
-        for name in ("dashboard_sdk", "job.sdk"):
-            logging.getLogger(f"ray.dashboard.modules.{name}").setLevel(logging.WARNING)
+        for name in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
+            logging.getLogger(name).setLevel(logging.WARNING)
         with self.refusing():
             self.open_to_anyone = requests.get(f"{self.address}/api/jobs/", timeout=_TIMEOUT_SECONDS).ok
             # Ray would let RAY_ADDRESS override the address that it is given.

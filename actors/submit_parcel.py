@@ -59,7 +59,7 @@ class Parcel:
         """By their names in the parcel. Of the paper's repository, only what can be read goes."""
         checkouts = {setting.value for setting in settings_named([CHECKOUT], self.points)}
         vectors = [pins.vector_path(point.model.paper_name) for point in self.points if point.model.paper_name]
-        files = {}
+        files: dict[str, Path] = {}
         for typed, name in _names(self.inputs).items():
             path = self.inputs[typed]
             wanted = [path / part for part in [*pins.PARTS.values(), *vectors]] if typed in checkouts else [path]
@@ -159,7 +159,7 @@ class Delivery:
         for keys, moved in places.items():
             for setting in settings_named(keys, points):
                 if setting.value in moved:
-                    setting.set((Sent if keys is INPUTS else Moved)(str(moved[setting.value]), setting.value))
+                    setting.set((Moved if keys is OUTPUTS else Sent)(str(moved[setting.value]), setting.value))
         for point in points:
             point.cluster = replace(point.cluster, name="existing", address=None)
         return points

@@ -31,6 +31,11 @@ while not (found := [a for a in ray.util.list_named_actors(True) if a["name"].st
 start = lambda _, names: ray.remote(look).options(num_cpus=0, resources={"other": 1}).remote(names)
 print(json.dumps(ray.get(ray.get(ray.get_actor(**found[0]).__ray_call__.remote(start, sys.argv[2:])))))
 """
+_UPLOADS = """
+import sys, ray
+store = ray._raylet.GcsClient(address=sys.argv[1])
+sys.stdout.buffer.writelines(store.internal_kv_get(key, None) for key in store.internal_kv_keys(b"gcs://", None))
+"""
 
 
 def _until(line, arguments, options):
@@ -125,6 +130,8 @@ def test_no_credential_is_logged_or_stored(job):
         file: file.read_bytes() for top in (job.nodes.folder, job.folder) for file in top.rglob("*") if file.is_file()
     }
     assert any(file.name.startswith("job-driver") for file in kept)
+    kept["uploads"] = subprocess.check_output([sys.executable, "-c", _UPLOADS, job.nodes.address], env=job.nodes.env)
+    assert b"contents.json" in kept["uploads"]
     kept["the rest"] = str([_records(job), job.command_lines, job.first, job.second, job.third]).encode()
     assert not [name for name, content in kept.items() for secret in SECRETS.values() if secret.encode() in content]
 
