@@ -105,7 +105,9 @@ def test_replies_stream_into_a_browser_and_stop_when_it_leaves(tmp_path, name, o
         )
         expect(page.locator("#history .said").last).to_have_text(HTML)
         expect(page.locator("#viewers")).to_have_text("1 watching.")
-        expect(page.locator("#history li").nth(2)).to_be_visible(timeout=PATIENCE)
+        failure = page.locator("#status", has_text="failed")
+        expect(page.locator("#history li").nth(2).or_(failure)).to_be_visible(timeout=PATIENCE)
+        expect(failure).to_have_count(0)
         shown = page.locator("#history .said").all_text_contents()[::-1]
         assert page.evaluate("pieces") > 4, "the replies came whole, not token by token"
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

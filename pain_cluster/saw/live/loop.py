@@ -58,7 +58,8 @@ def streamed(engine: Engine, request: Request, thread: Executor) -> Iterator[int
 
     reply = thread.submit(answer)
     reply.add_done_callback(lambda _: tokens.put(None))
-    yield from iter(tokens.get, None)
+    while (token := tokens.get()) is not None:  # not `yield from`: Ray sends values into a generator
+        yield token
     yield reply.result()
 
 
