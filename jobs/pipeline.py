@@ -101,8 +101,8 @@ def _run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Wat
     try:
         if stage.tests:
             cluster.ranks(stage.package.shape, stage.package.dtype, config.engine)  # a misfit leaves no run.json
-            for run in runs:
-                _describe(run, cluster)
+            for study in {study for chat in stage.chats for unit in chat for study in unit.studies}:
+                _describe(runs[study], cluster)
             cluster.connect()
             with terminal.progress(stage.tests) as show:
 

@@ -1,6 +1,7 @@
 """A `jobs.launch` in the background, to be disturbed."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -49,12 +50,14 @@ class Launch:
         assert self.process.wait(400) == status, self.printed
 
 
-def working(processes):
-    """The workers among them that have groups running."""
-    found = []
+def titled(processes, start):
+    """Those whose title has that start, each with its title."""
     for process in processes:
         with suppress(psutil.Error):
-            title = " ".join(process.cmdline()).strip()
-            if title.startswith("ray::worker-") and title.endswith("groups running") and ", 0 groups" not in title:
-                found.append(process)
-    return found
+            if (title := " ".join(process.cmdline()).strip()).startswith(start):
+                yield process, title
+
+
+def working(processes):
+    """The workers among them that have groups running."""
+    return [process for process, title in titled(processes, "ray::worker-") if re.search(r" [1-9]\d* groups", title)]

@@ -137,9 +137,9 @@ def test_exact_chances_agree_with_the_frequencies_over_many_seeds(engines, cache
 
 def test_the_walk_through_in_the_docs(engines, cache, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "controls.md").read_text()
-    path, content = re.search(r"```yaml\n# (my-conf/\S+)\n(.*?)```", page, re.DOTALL).groups()
+    path, content = re.search(r"`(my-conf/[^`]+)`.*?```yaml\n(.*?)```", page, re.DOTALL).groups()
     (tmp_path / path).parent.mkdir(parents=True)
-    (tmp_path / path).write_text(f"# {path}\n{content}")
+    (tmp_path / path).write_text(content)
     arguments = re.search(r"python -m jobs.launch (--config-dir .*)", page)[1].split()
     assert "pairs: 2, arms: 4" in run_job("launch", *arguments, cwd=tmp_path)
 

@@ -6,7 +6,6 @@ import time
 import urllib.error
 import urllib.request
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
+from launching import titled
 from ray_nodes import free_port
 
 from actors.cluster import Cluster
@@ -172,12 +172,15 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
         if not status.done:
             return
         seen["actors"] = sorted(name.split("-2")[0] for name in ray.util.list_named_actors())
-        seen["titles"] = list(process_titles())
+        seen["titles"] = [title for _, title in titled(psutil.Process().children(recursive=True), "ray::")]
         launch = next(name for name in ray.util.list_named_actors() if name.startswith("writer")).removeprefix(
             "writer-"
         )
+        token = os.environ.get("RAY_AUTH_TOKEN") or Path(os.environ["RAY_AUTH_TOKEN_PATH"]).read_text().strip()
+        endpoint = f"http://127.0.0.1:{cluster.config.metrics_port}"
+        request = urllib.request.Request(endpoint, headers={"Authorization": f"Bearer {token}"})
         for _ in range(100 if status.finished else 0):
-            with urllib.request.urlopen(f"http://127.0.0.1:{cluster.config.metrics_port}") as page:
+            with urllib.request.urlopen(request) as page:
                 lines = [line for line in page.read().decode().splitlines() if launch in line]
             seen["metrics"] = {line.split("{")[0]: float(line.split()[-1]) for line in lines}
             if seen["metrics"].get("ray_pain_cluster_tests_left") == 0:
@@ -200,12 +203,6 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
     assert seen["actors"] == ["scheduler", "worker-1", "writer"]
     assert any(title.startswith("ray::scheduler: 24/24 tests") for title in seen["titles"])
     assert any(title.startswith("ray::writer: 24 tests") for title in seen["titles"])
-
-
-def process_titles():
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            yield " ".join(process.cmdline())
 
 
 def test_the_dashboard_is_on_loopback_and_wants_the_token(cluster):

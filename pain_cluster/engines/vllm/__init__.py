@@ -34,7 +34,7 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
         GLOO_SOCKET_IFNAME="lo",
     )
     if setup.device == "cpu":
-        os.environ.update({_ON_CPU: "1", "CUDA_VISIBLE_DEVICES": ""})
+        os.environ.update({_ON_CPU: "1", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_OMP_THREADS_BIND": "nobind"})
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):
             os.environ.pop(skips_plugins, None)
 
