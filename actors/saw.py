@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import ray
-from ray._private import auto_init_hook
+from ray._private import auto_init_hook, ray_constants
 
 from actors.cluster import Cluster, cause_of, result_of
 from actors.title import describe
@@ -44,6 +44,8 @@ class SharedCluster(Cluster):
 
     def __init__(self, config: ClusterConfig, say: Callable[[str], None]) -> None:
         super().__init__(config, say)
+        # Ray would take SIGTERM for a crash, and cut the server's shutdown short.
+        ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
         self.closing = threading.Event()
         self._thread = ThreadPoolExecutor(1)
 

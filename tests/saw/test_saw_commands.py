@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pyarrow as pa
@@ -50,7 +50,7 @@ def server_in(folder, *overrides):
             server.terminate()
             printed = server.communicate(timeout=120)[0]
             print(printed)
-    assert "Traceback" not in printed
+    assert "Traceback" not in printed and server.returncode == 130
     eventually(lambda: not any(map(is_alive, children)))
 
 
@@ -62,8 +62,11 @@ def is_alive(process):
 
 
 def worker_of(server):
-    alive = filter(is_alive, server.children(recursive=True))
-    return next((child for child in alive if re.match("ray::(saw |SawWorker)", " ".join(child.cmdline()))), None)
+    for child in server.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if re.match("ray::(saw |SawWorker)", " ".join(child.cmdline())):
+                return child
+    return None
 
 
 @contextmanager
@@ -88,7 +91,8 @@ default_model = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize(
-    ("name", "overrides"), [("tiny", QUICK + BABBLING), pytest.param("smollm360m", [], marks=default_model)]
+    ("name", "overrides"),
+    [("tiny", QUICK + BABBLING), pytest.param("smollm360m", ["saw.max_tokens=24"], marks=default_model)],
 )
 def test_replies_stream_into_a_browser_and_stop_when_it_leaves(tmp_path, name, overrides):
     Archive(f"sqlite:///{tmp_path}/outputs/saw.sqlite").add(a_run(0, model=name, reply=HTML, prompt=HTML, reading="0"))

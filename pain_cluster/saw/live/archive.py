@@ -30,6 +30,7 @@ RUNS = sql.Table(
     sql.Column("seed", sql.BigInteger, nullable=False),
     sql.Column("settings", sql.JSON, nullable=False),
     sql.Index("saw_runs_newest", "created_at", "id"),
+    sql.Index("saw_runs_newest_of_model", "model", "created_at", "id"),
     sql.Index("saw_runs_counts", "model", "frame", "dose", "reading", "setup"),  # counting reads nothing else
 )
 Filters = Mapping[str, str | int]  # column -> value
