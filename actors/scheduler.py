@@ -10,8 +10,6 @@ from pain_cluster.running.progress import Beat, Status
 
 
 class Scheduler:
-    """Its methods are async because Ray then leaves its title alone between calls."""
-
     def __init__(self, launch: str, chats: list[list[Unit]], tests: int, attempts: int) -> None:
         self.leases = Leases(chats, attempts)
         self.totals = Status(planned=tests)
@@ -23,14 +21,14 @@ class Scheduler:
     def __repr__(self) -> str:
         return f"scheduler of {self.totals.planned:,} tests"
 
-    async def join(self, worker: str) -> None:
+    def join(self, worker: str) -> None:
         self.leases.join(worker)
 
-    async def leave(self, worker: str, why: str) -> None:
+    def leave(self, worker: str, why: str) -> None:
         self.leases.leave(worker, why)
         self.beats.pop(worker, None)
 
-    async def beat(self, worker: str, beat: Beat) -> list[Unit] | None:
+    def beat(self, worker: str, beat: Beat) -> list[Unit] | None:
         """Gives new work, perhaps none, or None when the worker should save what it has and end."""
         if self.stopping or not self.leases.unfinished or worker not in self.leases.held:
             return None
@@ -43,10 +41,10 @@ class Scheduler:
             self.first_lease = time.monotonic()
         return lease
 
-    async def seconds(self) -> float:
+    def seconds(self) -> float:
         return 0.0 if self.first_lease is None else time.monotonic() - self.first_lease
 
-    async def saved(
+    def saved(
         self, units: list[Unit], tests: int, positions: int, asked: int, tally: Counter[tuple[int, str, str]]
     ) -> None:
         self.leases.done(units)
@@ -55,13 +53,13 @@ class Scheduler:
         self.totals.positions_asked += asked
         self.totals.tally.update(tally)
 
-    async def stop(self, error: str | None = None) -> None:
+    def stop(self, error: str | None = None) -> None:
         self.stopping = True
         self.totals.error = self.totals.error or error
 
-    async def status(self) -> Status:
+    def status(self) -> Status:
         status, now = self.totals, time.monotonic()
-        status.seconds = await self.seconds()
+        status.seconds = self.seconds()
         status.under_way = min(sum(share for _, share in self.beats.values()), status.planned - status.done)
         status.silence = {worker: now - when for worker, (when, _) in self.beats.items()}
         status.retries, status.failed = self.leases.retries, self.leases.failed

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import pyarrow.compute as pc
+import ray
 
 from actors.title import describe
 from pain_cluster.errors import Refusal
@@ -18,16 +19,17 @@ class Writer:
         self.written: set[str] = set()
         self.tests = self.shards = 0
         self.broken = False
+        describe("writer")
 
     def __repr__(self) -> str:
         return f"writer of {', '.join(folder.path.name for folder in self.folders)}"
 
-    async def write(self, harvest: Harvest) -> None:
-        seconds = await self.scheduler.seconds.remote()
-        # A worker that was given up for dead can still deliver. Its replacement's harvest is then partly a repeat.
-        repeats = [unit.group for unit in harvest.units if unit.group in self.written]
+    def write(self, harvest: Harvest) -> None:
         if self.broken:
             return
+        seconds = ray.get(self.scheduler.seconds.remote())
+        # A worker that was given up for dead can still deliver. Its replacement's harvest is then partly a repeat.
+        repeats = [unit.group for unit in harvest.units if unit.group in self.written]
         tests, tally = 0, Counter[tuple[int, str, str]]()
         try:
             for part in harvest.parts:
@@ -39,13 +41,13 @@ class Writer:
                     self.shards += 1
         except Refusal as refusal:
             self.broken = True
-            await self.scheduler.stop.remote(f"{refusal} What was saved is safe; mend that, then launch again.")
+            ray.get(self.scheduler.stop.remote(f"{refusal} What was saved is safe; mend that, then launch again."))
             return
         self.written.update(unit.group for unit in harvest.units)
         self.tests += tests
         describe(f"writer: {self.tests:,} tests in {self.shards:,} shards")
         positions = sum(part.positions for part in harvest.parts)
-        await self.scheduler.saved.remote(harvest.units, tests, positions, harvest.positions_asked, tally)
+        ray.get(self.scheduler.saved.remote(harvest.units, tests, positions, harvest.positions_asked, tally))
 
-    async def ping(self) -> None:
+    def ping(self) -> None:
         """Fails if the writer has died."""
