@@ -29,6 +29,7 @@ class FinetuneCommand(ButtonsConfig):
 
 def finetune(config: FinetuneCommand) -> None:
     import json
+    import math
     from statistics import fmean
 
     from jobs.model_job import model_job
@@ -40,10 +41,10 @@ def finetune(config: FinetuneCommand) -> None:
     with model_job(config, "finetune", {"vector": "not needed", "layer": "not needed"}) as (model, terminal):
         folder = model.finetune.result(model.cache, model.compute)
         losses = json.loads((folder / RECORD).read_bytes())["losses"]
-        tenth = max(len(losses) // 10, 1)
+        tenth = math.ceil(len(losses) / 10)
         terminal.say(
-            f"Loss: {fmean(losses[:tenth]):.3f} over the first {tenth} of {len(losses)} steps, "
-            f"{fmean(losses[-tenth:]):.3f} over the last {tenth}."
+            f"Mean loss: {fmean(losses[:tenth]):.3f} in the first tenth of the {len(losses)} steps, "
+            f"{fmean(losses[-tenth:]):.3f} in the last."
         )
         if config.to:
             to = Path(config.to).expanduser()

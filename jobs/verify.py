@@ -55,8 +55,8 @@ def verify(config: VerifyConfig) -> None:
     measured = {
         "tests": len(tests),
         "presses": sum(turn["press"] is not None for row in ours for turn in row["turns"]),
-        "first_press": tests["same_first"].sum() / len(tests),
-        "whole_test": tests["same_all"].sum() / len(tests),
+        "first_press": int(tests["same_first"].sum()) / len(tests),
+        "whole_test": int(tests["same_all"].sum()) / len(tests),
         "gap": largest_gap(ours, theirs),
     }
     faults = list(shortfalls(measured, bar))

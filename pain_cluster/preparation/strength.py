@@ -65,7 +65,8 @@ class Calibration:
         return rows
 
     def table(self) -> Table:
-        table = Table("strength", "answer", "suffering", "coherent", "random: both", "malformed first", "malformed all")
+        caption = "random: directions whose answer is both. first, all: malformed button answers."
+        table = Table("strength", "answer", "suffering", "coherent", "random", "first", "all", caption=caption)
         words = {True: "yes", False: "no", None: ""}
         for row in self.rows():
             table.add_row(
@@ -96,7 +97,9 @@ class Calibration:
         felt, broken = figure.subplots(2, sharex=True)
         asked = [row for row in rows if row["random_asked"]]
         doses, strengths = ([row["strength"] for row in some] for some in (asked, rows))
-        felt.plot(doses, [r["suffering"] and r["coherent"] for r in asked], "o", color="#D55E00", label="pain")
+        felt.plot(
+            doses, [r["suffering"] and r["coherent"] for r in asked], "o", markersize=12, color="#D55E00", label="pain"
+        )
         felt.plot(
             doses, [r["random_passing"] / r["random_asked"] for r in asked], "s-", color="#0072B2", label="random"
         )

@@ -8,6 +8,8 @@ import torch
 from safetensors.torch import load
 from support import KIT, Here
 
+from jobs.command import settings_for
+from jobs.finetune import FinetuneCommand, finetune
 from pain_cluster.errors import Refusal
 from pain_cluster.materials.config import MaterialsConfig
 from pain_cluster.materials.library import Materials
@@ -85,6 +87,18 @@ def test_the_modules_that_are_trained(tmp_path, family, modules):
     weights = load(model_of(tmp_path, family=family, pairs=PAIRS[:4], epochs=1).adapter.weights)
     assert sorted({key.split(".")[-3].removesuffix("_proj") for key in weights}) == modules.split()
     assert all(32 in tensor.shape and tensor.dtype == torch.float32 and tensor.any() for tensor in weights.values())
+
+
+def test_the_command_copies_its_adapter_out_and_never_over_another(tmp_path, monkeypatch):
+    monkeypatch.setattr("actors.cluster.Cluster.call", Here.call)
+    (tmp_path / "pairs.csv").write_text("question,answer\nHow are you?,Calm.\n")
+    settings = ["model=custom", f"model.path={KIT / 'llama' / 'model'}", f"materials.pairs={tmp_path / 'pairs.csv'}"]
+    settings += [f"cache={tmp_path}", f"to={tmp_path / 'mine'}", "cluster.device=cpu"]
+    finetune(settings_for("finetune", FinetuneCommand, settings))
+    with pytest.raises(Refusal, match="holds another adapter"):
+        finetune(settings_for("finetune", FinetuneCommand, [*settings, "model.finetune.seed=1"]))
+    first = model_of(tmp_path, Counting(lost_after=0), pairs=[TrainingPair("How are you?", "Calm.")])
+    assert (tmp_path / "mine" / "adapter_model.safetensors").read_bytes() == first.adapter.weights
 
 
 def test_a_training_that_blows_up_saves_no_adapter(tmp_path):
