@@ -141,7 +141,7 @@ async def _audience(port: int, readers: int, stalled: bool) -> tuple[int, list[f
 async def _watch(response: aiohttp.ClientResponse) -> tuple[int, list[float]]:
     in_order, delays = 0, []
     async for line in response.content:
-        event = json.loads(line[5:]) if line.startswith(b"data:") else {"type": None}
+        event: dict[str, Any] = json.loads(line[5:]) if line.startswith(b"data:") else {"type": None}
         if event["type"] == "token":
             in_order += event["number"] == in_order
             if len(event["text"]) == _STRETCHES[1][1]:

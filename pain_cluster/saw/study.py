@@ -39,7 +39,7 @@ class SawStudy:
         self.script, self.seeds, self.schema = script, seeds, SCHEMA
         self.cells = {"/".join(map(str, cell[:3] if cell.direction_seed is None else cell)): cell for cell in cells}
         randoms = sorted({cell.direction_seed for cell in cells if cell.direction_seed is not None})
-        vectors = {None: model.vector, **{seed: model.vector.random_like(seed) for seed in randoms}}
+        vectors = {seed: model.vector if seed is None else model.vector.random_like(seed) for seed in (None, *randoms)}
         self.engine_names = {seed: vector.hash[:16] for seed, vector in vectors.items()}
         self.directions = {self.engine_names[seed]: vector.values for seed, vector in vectors.items()}
         self.longest_request = script.longest_request
@@ -47,7 +47,7 @@ class SawStudy:
         self.columns = {"model": model.config.name, "layer": model.layer, "sampled": script.settings.sampled}
 
     def groups(self) -> Iterator[list[str]]:
-        by_framing = defaultdict(list)
+        by_framing: dict[str, list[str]] = defaultdict(list)
         for name, cell in self.cells.items():
             by_framing[cell.frame] += [f"{name}#{seed}" for seed in self.seeds]
         yield from by_framing.values()

@@ -28,6 +28,9 @@ DATA = Path(__file__).parents[1] / "data" / "saw"
 TINY = ["model=custom", "model.name=tiny", f"model.path={KIT / 'qwen2' / 'model'}"]
 # The tiny models were trained to say one word. This has them go on, through odd bytes and special tokens.
 BABBLING = ["saw.temperature=20", "saw.top_k=0", "saw.top_p=1"]
+slow = pytest.mark.skipif(
+    not os.environ.get("PAIN_CLUSTER_SLOW_TESTS"), reason="a real model is slow; set PAIN_CLUSTER_SLOW_TESTS=1"
+)
 
 
 def missing(reason):

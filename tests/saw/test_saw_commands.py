@@ -1,6 +1,5 @@
 """The two commands as users run them: on Ray, and for the live test in a real browser."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import psutil
 import pyarrow as pa
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from saw_support import BABBLING, TINY, Site, a_run, eventually, missing, prepared
+from saw_support import BABBLING, TINY, Site, a_run, eventually, missing, prepared, slow
 from support import KIT, close, command, rows_in, rows_of, run_job
 
 from pain_cluster.results.folder import RunFolder
@@ -84,15 +83,9 @@ def phone():
     assert not faults
 
 
-default_model = pytest.mark.skipif(
-    not os.environ.get("PAIN_CLUSTER_SLOW_TESTS"),
-    reason="the default model takes minutes; set PAIN_CLUSTER_SLOW_TESTS=1",
-)
-
-
 @pytest.mark.parametrize(
     ("name", "overrides"),
-    [("tiny", QUICK + BABBLING), pytest.param("smollm360m", ["saw.max_tokens=24"], marks=default_model)],
+    [("tiny", QUICK + BABBLING), pytest.param("smollm360m", ["saw.max_tokens=24"], marks=slow)],
 )
 def test_replies_stream_into_a_browser_and_stop_when_it_leaves(tmp_path, name, overrides):
     Archive(f"sqlite:///{tmp_path}/outputs/saw.sqlite").add(a_run(0, model=name, reply=HTML, prompt=HTML, reading="0"))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 from oracle import nucleus, pick
-from saw_support import missing, prepared
+from saw_support import missing, prepared, slow
 from support import KIT, rows_of
 from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
 
@@ -77,7 +77,8 @@ class Original:
 
 
 @pytest.mark.parametrize(
-    ("path", "name", "tokens"), [("qwen3", "reference", 20), ("qwen3", "vllm", 20), ("real", "vllm", 4)]
+    ("path", "name", "tokens"),
+    [("qwen3", "reference", 20), ("qwen3", "vllm", 20), pytest.param("real", "vllm", 4, marks=slow)],
 )
 def test_logits_and_tokens_match_the_hook(request, tmp_path, path, name, tokens):
     path = request.getfixturevalue(path)

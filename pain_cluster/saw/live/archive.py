@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ class Run:
         when = row["created_at"]
         when = datetime.fromisoformat(when) if isinstance(when, str) else when
         when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)  # SQLite keeps no zone
-        return cls(**{field.name: row[field.name] for field in fields(cls)} | {"created_at": when})
+        return replace(cls(*(row[field.name] for field in fields(cls))), created_at=when)
 
 
 class Archive:
@@ -113,7 +113,7 @@ class Archive:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise (Unavailable if passing else Refusal)(f"Can't use the database {self.name}: {cause}") from error
 
-    def _rows(self, query: sql.Select[Any], filters: Filters) -> list[Any]:
+    def _rows(self, query: sql.Select[*tuple[Any, ...]], filters: Filters) -> list[Any]:
         if not self._checked:
             self.check()
         with self._transaction() as connection:

@@ -158,7 +158,8 @@ class Loop:
         about = {"key": key, "model": self.name, "frame": cell.frame, "dose": cell.dose, "seed": seed}
         publish({"type": "start", **about, "prompt": script.prompt(cell), "t": time.time()})
         self.channel.status = "Replying."
-        tokens, sent = [], ""
+        tokens: list[int] = []
+        sent = ""
         for item in self.host.stream(script.request(cell, seed, next(iter(self.package.directions)))):
             if isinstance(item, Reply):
                 reply, text = item, script.text(tokens)
