@@ -9,7 +9,6 @@ from scipy import stats
 from pain_cluster.analysis.report import as_csv
 from pain_cluster.analysis.wording import percent
 from pain_cluster.errors import require
-from pain_cluster.files import write_bytes
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw.chart import saw_chart
 from pain_cluster.saw.materials import ALL
@@ -64,9 +63,9 @@ def choices(folder: RunFolder) -> pl.DataFrame:
 def write_report(folder: RunFolder) -> pl.DataFrame:
     """Puts the table and the chart in the run's folder, and gives the table."""
     table = choices(folder)
-    write_bytes(folder.path / TABLE, as_csv(table))
+    folder.add_file(TABLE, as_csv(table))
     for kind, image in saw_chart(table, folder.description()["settings"]["model"]["name"]).images.items():
-        write_bytes(folder.path / f"{CHART}.{kind}", image)
+        folder.add_file(f"{CHART}.{kind}", image)
     return table
 
 
