@@ -46,7 +46,7 @@ def destinations(plans: Sequence[Plan]) -> list[str]:
     places = []
     for plan in plans:
         out, model = plan.config.out, asdict(plan.config.model)
-        for unrelated in ("strength", "licence", "paper_name"):
+        for unrelated in ("strength", "licence", "paper_name", "published"):
             del model[unrelated]
         name = f"{plan.name}-{content_hash([plan.identity, model])[:8]}"
         places.append(out if out and sharing[out] == 1 else f"{(out or 'outputs').rstrip('/')}/{name}")
