@@ -41,8 +41,9 @@ def run_groups(
     package: Package, config: EngineConfig, device: str, study: Study, groups: Sequence[str]
 ) -> tuple[Timing, Trace, int]:
     """Runs them as a worker does. Also gives the requests made, and the positions asked for with repeats."""
-    engine, trace = package.load(config, device), {}
+    engine = package.load(config, device)
     step = engine.step
+    trace: Trace = {}
 
     def recorded_step() -> list[tuple[Request, Reply]]:
         replies = step()

@@ -105,7 +105,8 @@ class VllmEngine:
         if not output.new_token_ids:
             del self.running[output.request_id]
             return transcript.request, Reply.failed(f"vLLM ended the request: {output.error or output.finish_reason}")
-        (token,), (ids,), (values,) = output.new_token_ids, *output.new_logprobs[:2]
+        (token,), numbers = output.new_token_ids, output.new_logprobs
+        ids, values = numbers.logprob_token_ids[0], numbers.logprobs[0]
         if not values[SETTLED]:
             self._drop(output)
             self._start(transcript, sort_all=True)
