@@ -5,8 +5,9 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# The seeds and sides of a pair share most of their tokens, so leases are cut between pairs where possible.
-_GRAIN = 4
+# The seeds and sides of a pair share most of their tokens, so leases are cut between pairs, or at least sides.
+_PAIR, _SIDE = 4, 2
+_SHARE_DIVISOR, _LEAST_SHARE = 3, 2
 
 
 class Unit(NamedTuple):
@@ -23,6 +24,7 @@ class Leases:
         self.unfinished = {unit for chat in self.queue for unit in chat}
         self.suspects: deque[Unit] = deque()  # on their last attempt
         self.held: dict[str, set[Unit]] = {}
+        self.busy: dict[str, int] = {}  # of those held, the ones that aren't just waiting to be saved
         self.setbacks: Counter[Unit] = Counter()
         self.failed: dict[Unit, str] = {}
         self.retries = 0
@@ -36,22 +38,25 @@ class Leases:
         held = self.held.get(worker)
         if held is None or any(self._on_last_attempt(unit) for unit in held):
             return []
+        self.busy[worker] = busy
         lease = self._from_queue(busy)
         # A last attempt runs alone, so that a unit that kills workers takes no other with it.
         while not lease and not held and self.suspects:
             lease = [unit for unit in [self.suspects.popleft()] if unit in self.unfinished]
         held.update(lease)
+        self.busy[worker] += len(lease)
         return lease
 
     def _from_queue(self, busy: int) -> list[Unit]:
-        # Half of an even share at most: then a slow worker can't be left holding much when the others run dry.
-        workers = len(self.held)
-        share = len(self.unfinished) if workers == 1 else max(math.ceil(len(self.unfinished) / workers / 2), _GRAIN)
+        # A fraction of an even share: then a slow worker can't be left holding much when the others run dry.
+        workers, left = len(self.held), sum(map(len, self.queue)) + sum(self.busy.values())
+        share = left if workers == 1 else max(math.ceil(left / workers / _SHARE_DIVISOR), _LEAST_SHARE)
+        grain = _PAIR if share >= 2 * _PAIR else _SIDE
         room = share - busy
         while self.queue:
             chat = self.queue[0]
-            size = len(chat) if room >= len(chat) else room - room % _GRAIN
-            if size <= 0 or size < min(len(chat), share / 2 - _GRAIN):
+            size = len(chat) if room >= len(chat) else room - room % grain
+            if size <= 0 or size < min(len(chat), share / 2 - grain):
                 return []
             self.queue.popleft()
             if chat[size:]:
@@ -89,3 +94,4 @@ class Leases:
     def leave(self, worker: str, why: str) -> None:
         self.fail(worker, set(self.held.get(worker, ())), why)
         self.held.pop(worker, None)
+        self.busy.pop(worker, None)

@@ -18,8 +18,8 @@ def test_leases_are_whole_chats_at_first_and_smaller_near_the_end():
         assert len({unit.group.split("/")[0] for unit in lease}) == 1
         sizes.append(len(lease))
         leases.done(lease)
-    assert sizes[:16] == [36] * 16
-    assert (sizes[-1], sum(sizes)) == (4, 720)
+    assert sizes[:14] == [36] * 14
+    assert (sizes[-1], sum(sizes)) == (2, 720)
 
 
 def test_the_first_worker_to_load_leaves_work_for_the_others():
