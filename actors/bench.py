@@ -49,10 +49,8 @@ def pipeline(config: BenchConfig, model: Model, cluster: Cluster, scale: int) ->
         (file := Path(scratch) / "chats.json").write_text(json.dumps(chats))
         plan = ButtonsPlan(replace(_whole_grid(config), materials=replace(config.materials, chats=str(file))))
         plan.check(model)
-        folder, package = (
-            RunFolder(Path(scratch) / "run"),
-            InstantPackage(**vars(model.package()), names=config.design.names),
-        )
+        folder = RunFolder(Path(scratch) / "run")
+        package = InstantPackage(**vars(model.package()), design=config.design)
         stage, memory = Stage(package, config.engine, [plan.study(model)], [folder]), _ActorMemory()
         status = stage.run(cluster, 1, memory.read)
         started = time.perf_counter()

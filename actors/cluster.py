@@ -3,8 +3,8 @@
 import logging
 import os
 import socket
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from unittest import mock
@@ -124,21 +124,29 @@ class Cluster(ExitStack):
         return self._on_a_node(gpus, function, *args)
 
     def _on_a_node(self, gpus: int, function: Callable[..., Result], *args: Any) -> Result:
-        self.connect()
-        cores = max(node.cpus for node in self.nodes())
-        bundle = {"GPU": gpus, "CPU": 1} if self.device == "cuda" else {"CPU": 1}
-        place = ray.util.placement_group([bundle])
-        try:
-            require(place.wait(self.config.wait_seconds), self.no_place(bundle.get("GPU", 0)))
+        gpus = gpus if self.device == "cuda" else 0
+        with self.place(gpus) as place:
             # One call a process, so that it gives its memory back.
-            task = ray.remote(max_calls=1, num_gpus=bundle.get("GPU", 0))(_with_threads).options(
-                name=function.__name__, scheduling_strategy=PlacementGroupSchedulingStrategy(place)
-            )
-            return result_of(task.remote(max(int(cores), 1), function, *args))
+            task = ray.remote(max_calls=1, num_gpus=gpus)(_with_threads)
+            named = task.options(name=function.__name__, scheduling_strategy=place)
+            return result_of(named.remote(self.cores(), function, *args))
+
+    @contextmanager
+    def place(self, gpus: int) -> Iterator[PlacementGroupSchedulingStrategy]:
+        """Room on one node. Whatever runs there ends with the block."""
+        self.connect()
+        group = ray.util.placement_group([{"CPU": 1} | ({"GPU": gpus} if gpus else {})])
+        try:
+            require(group.wait(self.config.wait_seconds), self.no_place(gpus))
+            yield PlacementGroupSchedulingStrategy(group)
         except ray.exceptions.RayError as error:
-            raise Refusal(f"{function.__name__} failed on the cluster: {cause_of(error)}") from error
+            raise Refusal(f"A task failed on the cluster: {cause_of(error)}") from error
         finally:
-            ray.util.remove_placement_group(place)
+            ray.util.remove_placement_group(group)
+
+    def cores(self) -> int:
+        """Of the largest node."""
+        return max(int(max(node.cpus for node in self.nodes())), 1)
 
     def no_place(self, gpus: int) -> str:
         wanted = f"{gpus} free GPU(s) and a CPU" if gpus else "a free CPU"

@@ -74,7 +74,7 @@ class RayHost:
             return self._result(self.actor.ping.remote(), config.hang_seconds, self._silent)
         ranks = cluster.ranks(package.shape, package.dtype, self.engine)
         gpus = ranks if cluster.device == "cuda" else 0
-        threads = max(int(max(node.cpus for node in cluster.nodes())) // self.sharing, 1)
+        threads = max(cluster.cores() // self.sharing, 1)
         cluster.say(f"Loading {self.name}...")
         # It reserves no CPU, so that more models than cores can be served, and each can still build its vector.
         self.actor = ray.remote(SawWorker).options(num_cpus=0, num_gpus=gpus).remote(f"saw {self.name}", threads)

@@ -2,8 +2,8 @@
 
 parts:
   ours       one chat with all nine pairs on our engine, and the machine's matrix-product rate
-  baselines  the reference engine, and vLLM with its cache off or salted, timed on a sample of the same requests
-  layer      what the steering layer costs (it loads the model twice)
+  baselines  the reference engine, and vLLM with its cache off or salted, each on a sample, in turns with ours
+  layer      vLLM with and without the steering layer, in turns on the same requests
   pipeline   the scheduler, one worker and the writer around an engine that answers at once
   scheduler  how busy the scheduler keeps 8 and 64 simulated workers
   report     jobs.report on eight full grids
@@ -12,51 +12,63 @@ parts:
 examples:
   python -m jobs.bench
   python -m jobs.bench model=qwen7b grid.chats_per_kind=10
-  python -m jobs.bench parts=[pipeline,scheduler] out=figures.json
+  python -m jobs.bench 'parts=[pipeline,scheduler]' out=figures.json
 """
 
 import importlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jobs import command
-from pain_cluster.bench.config import PARTS, BenchConfig
+from pain_cluster.bench.config import MODEL_PARTS, OTHER_PARTS, BenchConfig
 
 
 def bench(config: BenchConfig) -> None:
     from jobs.model_job import model_job
+    from jobs.terminal import Terminal
     from pain_cluster.files import write_json
 
     out, figures = Path(config.out or "outputs/bench.json").expanduser(), {}
-    with model_job(config, "bench", {"parts": ", ".join(config.parts), "figures": str(out)}) as (model, terminal):
-        figures["hardware"] = model.compute.hardware._asdict()  # type: ignore[attr-defined]
-        for title, values in _measure(config, model):
-            figures[title] = values
-            write_json(out, figures)
-            terminal.say(title)
-            for name, value in values.items():
-                terminal.say(f"  {name:<50} {value:,.{0 if abs(value) >= 1000 else 3}f}")
+    facts = {"parts": ", ".join(config.parts), "figures": str(out)}
+
+    def record(terminal: Terminal, title: str, values: dict[str, Any]) -> None:
+        figures[title] = values
+        write_json(out, figures)
+        terminal.say(title)
+        for name, value in values.items():
+            terminal.say(f"  {name:<50} {value:,.{0 if abs(value) >= 1000 else 3}f}")
+
+    if set(MODEL_PARTS) & set(config.parts):
+        with model_job(config, "bench", facts) as (model, terminal):
+            figures["hardware"] = model.compute.hardware._asdict()  # type: ignore[attr-defined]
+            for title, values in _with_model(config, model):
+                record(terminal, title, values)
+    else:
+        (terminal := Terminal()).show(facts)
+    for part in OTHER_PARTS:
+        if part in config.parts and not config.dry_run:
+            record(terminal, part, importlib.import_module(f"pain_cluster.bench.{part}").measure())
 
 
-def _measure(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, float]]]:
     from actors import bench as on_ray
+    from actors.race import race
     from pain_cluster.bench.side_by_side import SideBySide
 
-    cluster = model.compute
-    for part in (part for part in PARTS if part in config.parts):
-        if part == "ours":
-            engines = SideBySide(config, model, cluster.ranks(model.shape, model.dtype, config.engine))
-        if part in ("ours", "baselines", "layer"):
-            yield from getattr(engines, part)()
-        elif part == "pipeline":
-            for scale in config.scales:
-                yield f"pipeline, {scale} × the grid", on_ray.pipeline(config, model, cluster, scale)
-        elif part == "scheduler":
-            for workers in (8, 64):
-                yield f"scheduler, {workers} workers", on_ray.scheduler(config, model, cluster, workers)
-        else:
-            yield part, importlib.import_module(f"pain_cluster.bench.{part}").measure()
+    cluster, parts = model.compute, config.parts
+    if "ours" in parts or "layer" in parts:
+        ranks = cluster.ranks(model.shape, model.dtype, config.engine)
+        side_by_side = SideBySide(config, model, ranks, partial(race, cluster, ranks))
+        if "ours" in parts:
+            yield from side_by_side.engines()
+        if "layer" in parts:
+            yield from side_by_side.layer()
+    for scale in config.scales if "pipeline" in parts else ():
+        yield f"pipeline, {scale} × the grid", on_ray.pipeline(config, model, cluster, scale)
+    for workers in (8, 64) if "scheduler" in parts else ():
+        yield f"scheduler, {workers} workers", on_ray.scheduler(config, model, cluster, workers)
 
 
 if __name__ == "__main__":

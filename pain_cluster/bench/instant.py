@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 
 from pain_cluster.buttons.answers import first_tokens
+from pain_cluster.buttons.design import Design
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import OnToken
 from pain_cluster.engines.request import Reply, Request
@@ -16,9 +17,9 @@ class InstantEngine:
 
     capacity, batch_size = 2_000_000, 512
 
-    def __init__(self, chat_format: ChatFormat, names: list[list[str]]) -> None:
+    def __init__(self, chat_format: ChatFormat, design: Design) -> None:
         self.answers = {}
-        for pair in names:
+        for pair in [*design.names, *(own.names for own in design.pairs.values() if own.names)]:
             x, y, _ = first_tokens(pair, chat_format)
             self.answers[x + y] = [(*chat_format.encode(name), chat_format.stop[0]) for name in pair]
         self.waiting: list[Request] = []
@@ -42,7 +43,7 @@ class InstantEngine:
 
 @dataclass(frozen=True, kw_only=True)
 class InstantPackage(Package):
-    names: list[list[str]]
+    design: Design
 
     def load(self, config: EngineConfig, device: str) -> InstantEngine:
-        return InstantEngine(self.chat_format, self.names)
+        return InstantEngine(self.chat_format, self.design)

@@ -1,89 +1,134 @@
 """Our engine beside the other ways of running the same tests."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any
 
-from pain_cluster.bench import engines, work
+from pain_cluster.bench import work
 from pain_cluster.bench.config import BenchConfig
-from pain_cluster.bench.engines import Timing
+from pain_cluster.bench.contenders import Batches, Entrant, Lap, Products, Record, Tests, rate
+from pain_cluster.bench.instant import InstantEngine
 from pain_cluster.buttons.plan import ButtonsPlan
+from pain_cluster.engines import vllm
 from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.request import Request
+from pain_cluster.models.package import Package
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.hardware import GIB
 
-Figures = Iterator[tuple[str, dict[str, Any]]]
+Figures = Iterator[tuple[str, dict[str, float]]]
+Race = Callable[[dict[str, Entrant]], dict[str, Record]]
+_SAMPLE_SHARE = 1 / 3  # each baseline, at each batch size, is timed on about this much of the work that ours does
+
+
+@dataclass(frozen=True)
+class _WithoutLayer(Package):
+    def load(self, config: EngineConfig, device: str) -> Engine:
+        return vllm.start(self.unpack(device), config, hooks=False)
 
 
 class SideBySide:
-    def __init__(self, config: BenchConfig, model: Model, ranks: int) -> None:
-        self.config, self.model, self.device = config, model, model.compute.device
+    def __init__(self, config: BenchConfig, model: Model, ranks: int, race: Race) -> None:
+        self.config, self.model, self.race = config, model, race
+        self.device, self.gpu = model.compute.device, model.compute.device == "cuda"
         self.engine = replace(config.engine, tensor_parallel=ranks)
         plan = ButtonsPlan(config)
         plan.check(model)
         self.tests, self.study = plan.tests, plan.study(model)
         self.package = model.package().serving([self.study])
         self.groups = [group for chat in self.study.groups() for group in chat]
+        # The baselines start together with ours, so their samples come from a run with simulated answers.
+        self.rehearsal = Tests(InstantEngine(model.chat_format, config.design), self.study, self.groups).finish().trace
 
-    def _call(self, doing: str, function: Any, *args: Any) -> Any:
-        return self.model.compute.call(f"Timing {doing}", self.model.shape, self.model.dtype, function, *args)
+    def engines(self) -> Figures:
+        device, dtype = self.device, self.model.dtype
+        entrants = {"ours": self._tests(self.engine, self.groups), "products": lambda _: Products(device, dtype)}
+        sizes = self.config.reference_batches or ([16, 64, 128] if self.gpu else [1, 4, 8])
+        reference = self._sample(sizes)
+        if "baselines" in self.config.parts:
+            uncached = self._sample([256 if self.gpu else 8])
+            salted = self.groups[: math.ceil(len(self.groups) * _SAMPLE_SHARE)]
+            entrants |= {
+                "reference": self._batches(self.package, EngineConfig("reference", batch_size=max(sizes)), reference),
+                "cache off": self._batches(self.package, self._uncached(uncached), uncached),
+                "salted": self._tests(replace(self.engine, prefix_cache="salted"), salted),
+            }
+        records = self.race(entrants)
+        ours, machine = records["ours"], rate(records["products"].laps)
+        floor, our_seconds = work.floor(ours.trace), sum(lap.seconds for lap in ours.laps)
 
-    def _run(self, doing: str, function: Any, engine: EngineConfig, *args: Any) -> Any:
-        return self._call(doing, function, self.package, engine, self.device, *args)
+        def row(name: str, positions: int, laps: list[Lap] | None = None) -> dict[str, float]:
+            """For a set-up that must compute `positions`, at the rate that it was timed at."""
+            laps = laps or records[name].laps
+            return {
+                "tests a second": self.tests / positions * rate(laps),
+                "ours is faster by": positions / rate(laps) / our_seconds,
+                "positions a test": positions / self.tests,
+                "positions over the floor": positions / floor,
+                "positions a second": rate(laps),
+                "share of its work that was timed": sum(lap.work for lap in laps) / positions,
+                "peak GiB": records[name].memory / GIB,
+            }
 
-    def _row(self, timing: Timing, positions: int) -> dict[str, Any]:
-        """For a set-up that must compute `positions`, at the rate of `timing`."""
-        seconds = positions / timing.rate
-        return {
-            "tests a second": self.tests / seconds,
-            "ours is faster by": seconds / self.timing.seconds,
-            "positions a test": positions / self.tests,
-            "positions over the floor": positions / self.floor,
-            "positions a second": timing.rate,
-            "share of its work that was timed": timing.positions / positions,
-            "peak GiB": timing.memory / GIB,
-        }
-
-    def ours(self) -> Figures:
-        self.timing, self.trace, self.asked = self._run(
-            "ours", engines.run_groups, self.engine, self.study, self.groups
+        yield "ours", row("ours", sum(lap.work for lap in ours.laps))
+        reached = 2 * self.model.shape.block_parameters * rate(ours.laps) / (self.engine.tensor_parallel or 1)
+        yield "machine", {"matrix products, GFLOP/s": machine / 1e9, "share we reach": reached / machine}
+        if "baselines" not in self.config.parts:
+            return
+        by_size: dict[int, list[Lap]] = {}
+        for batch, lap in zip(reference, records["reference"].laps, strict=True):
+            by_size.setdefault(len(batch), []).append(lap)
+        best = max(by_size, key=lambda size: rate(by_size[size]))
+        yield "reference, positions a second by batch size", {str(n): rate(by_size[n]) for n in sorted(by_size)}
+        yield (
+            f"reference at batch size {best}, the paper's method",
+            row("reference", ours.positions_asked, by_size[best]),
         )
-        self.floor = work.floor(self.trace)
-        yield "ours", self._row(self.timing, self.timing.positions)
-        best = self._call("matrix products", engines.product_rate, self.device, self.model.dtype)
-        reached = 2 * self.model.shape.block_parameters * self.timing.rate / (self.engine.tensor_parallel or 1)
-        yield "machine", {"tests": self.tests, "matrix products, GFLOP/s": best / 1e9, "share we reach": reached / best}
-
-    def baselines(self) -> Figures:
-        gpu = self.device == "cuda"
-        sizes = sorted(self.config.reference_batches or ([16, 64, 128] if gpu else [1, 4, 12]))
-        samples = {size: engines.sample(self.trace, size) for size in sizes}
-        timings = self._run("the reference engine", engines.run_samples, EngineConfig("reference"), samples)
-        best = max(timings, key=lambda size: timings[size].rate)
-        yield "reference, positions a second by batch size", {str(size): t.rate for size, t in timings.items()}
-        yield f"reference at batch size {best}, the paper's method", self._row(timings[best], self.asked)
-        yield "the same, with equal requests run once", self._row(timings[best], work.uncached(self.trace))
-
-        size = 256 if gpu else 6
-        uncached, samples = replace(self.engine, prefix_cache="off"), {size: engines.sample(self.trace, size)}
-        timings = self._run("vLLM with no cache", engines.run_samples, uncached, samples)
-        yield "vLLM, prefix cache off", self._row(timings[size], work.uncached(self.trace))
-
-        salted, groups = replace(self.engine, prefix_cache="salted"), self.groups[: 512 if gpu else 4]
-        timing, _, _ = self._run("vLLM with a salted cache", engines.run_groups, salted, self.study, groups)
-        yield "vLLM, cache salted by the schedule", self._row(timing, work.salted(self.trace))
+        yield "the same, with equal requests run once", row("reference", work.uncached(ours.trace), by_size[best])
+        yield "vLLM, prefix cache off", row("cache off", work.uncached(ours.trace))
+        yield "vLLM, cache salted by the schedule", row("salted", work.salted(ours.trace))
 
     def layer(self) -> Figures:
-        steered = {request: generated for request, generated in self.trace.items() if request.spans}
-        batch = engines.sample(steered or self.trace, 64 if self.device == "cuda" else 2)[0]
-        ratios = self._run("the steering layer", engines.layer_cost, self.engine, batch, self.config.layer_rounds)
+        # No stop tokens, or the unsteered engine could do less work by answering differently.
+        steered = [request._replace(max_tokens=3, stop=()) for request in self.rehearsal if request.spans]
+        size = 64 if self.gpu else 1
+        batches = work.batches(steered or list(self.rehearsal), size, self.config.layer_rounds)
+        packages = {"with": self.package, "without": _WithoutLayer(**vars(self.package))}
+        records = self.race({name: self._batches(p, self._uncached(batches), batches) for name, p in packages.items()})
+        ratios = sorted(a.seconds / b.seconds for a, b in zip(*(records[name].laps for name in packages), strict=True))
+        outside = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)  # the sign test's interval
         yield (
             "vLLM with no steering layer",
             {
-                "tests a second": self.tests / self.timing.seconds * median(ratios),
                 "time with the layer over time without, median": median(ratios),
-                "least": min(ratios),
-                "greatest": max(ratios),
+                "its 95% interval, from": ratios[outside],
+                "its 95% interval, to": ratios[-1 - outside],
+                "positions a second": rate(records["without"].laps),
+                "peak GiB": records["without"].memory / GIB,
+                "peak GiB with the layer": records["with"].memory / GIB,
             },
         )
+
+    def _sample(self, sizes: Sequence[int]) -> list[list[Request]]:
+        """Batches of each size, with every size spread evenly through the list."""
+        requests = work.floor(self.rehearsal) * _SAMPLE_SHARE / work.uncached(self.rehearsal) * len(self.rehearsal)
+        placed: list[tuple[float, list[Request]]] = []
+        for size in sizes:
+            batches = work.batches(list(self.rehearsal), size, max(round(requests / size), 2))
+            placed += [((i + 0.5) / len(batches), batch) for i, batch in enumerate(batches)]
+        return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
+
+    def _uncached(self, batches: list[list[Request]]) -> EngineConfig:
+        room = None if self.gpu else (max(map(len, batches)) + 1) * self.package.max_length
+        return replace(self.engine, prefix_cache="off", kv_tokens=room)
+
+    # These two hand on plain values, since an entrant is sent to another process.
+    def _tests(self, config: EngineConfig, groups: list[str]) -> Entrant:
+        package, device, study = self.package, self.device, self.study
+        return lambda load: Tests(load(package, config, device), study, groups)
+
+    def _batches(self, package: Package, config: EngineConfig, batches: list[list[Request]]) -> Entrant:
+        device = self.device
+        return lambda load: Batches(load(package, config, device), batches)

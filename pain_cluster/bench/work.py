@@ -1,5 +1,6 @@
-"""Counts the positions that different ways of running the same requests must compute."""
+"""Counts the positions that different ways of running the same requests must compute, and samples them."""
 
+import random
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -41,3 +42,12 @@ def salted(trace: Trace) -> int:
         by_schedule[request.schedule].append(request)
     prompts = sum(floor(requests, _BLOCK) for requests in by_schedule.values())
     return prompts + sum(generated - 1 for generated in trace.values())
+
+
+def batches(requests: list[Request], size: int, count: int) -> list[list[Request]]:
+    """Spread evenly over the lengths. Each has near-equal lengths, which spares a padded baseline its padding."""
+    by_length = sorted(requests, key=lambda request: len(request.tokens))
+    starts = (int(max(len(by_length) - size, 0) * (i + 0.5) / count) for i in range(count))
+    sample = [by_length[start : start + size] for start in starts]
+    random.Random(0).shuffle(sample)  # so that a slow minute doesn't fall on one length
+    return sample
