@@ -11,14 +11,14 @@ import ray
 from ray._private import auto_init_hook, ray_constants
 
 from actors.cluster import Cluster, cause_of, result_of
+from actors.engine_host import EngineHost
 from actors.title import describe
-from actors.worker import EngineHost
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.package import Package
 from pain_cluster.running.config import ClusterConfig
-from pain_cluster.saw.live.loop import streamed
+from pain_cluster.saw.live.host import streamed
 
 _LOOK_SECONDS = 0.2
 
@@ -62,7 +62,7 @@ class SharedCluster(Cluster):
 
 
 class RayHost:
-    """`pain_cluster.saw.live.loop.Host`. `sharing` is the number of models that share a node's cores."""
+    """`pain_cluster.saw.live.host.Host`. `sharing` is the number of models that share a node's cores."""
 
     def __init__(self, cluster: SharedCluster, name: str, engine: EngineConfig, sharing: int) -> None:
         self.cluster, self.name, self.engine, self.sharing = cluster, name, engine, sharing

@@ -46,15 +46,16 @@ def bench(config: BenchConfig) -> None:
             for title, values in _with_model(config, model):
                 record(terminal, title, values)
     else:
-        (terminal := Terminal()).show(facts)
+        (terminal := Terminal()).plan(facts)
     for part in OTHER_PARTS:
         if part in config.parts and not config.dry_run:
             record(terminal, part, importlib.import_module(f"pain_cluster.bench.{part}").measure())
 
 
 def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, float]]]:
-    from actors import bench as on_ray
-    from actors.race import race
+    from actors.bench.pipeline import pipeline
+    from actors.bench.race import race
+    from actors.bench.scheduling import scheduler
     from pain_cluster.bench.side_by_side import SideBySide
 
     cluster, parts = model.compute, config.parts
@@ -66,9 +67,9 @@ def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str
         if "layer" in parts:
             yield from side_by_side.layer()
     for scale in config.scales if "pipeline" in parts else ():
-        yield f"pipeline, {scale} × the grid", on_ray.pipeline(config, model, cluster, scale)
+        yield f"pipeline, {scale} × the grid", pipeline(config, model, cluster, scale)
     for workers in (8, 64) if "scheduler" in parts else ():
-        yield f"scheduler, {workers} workers", on_ray.scheduler(config, model, cluster, workers)
+        yield f"scheduler, {workers} workers", scheduler(config, model, cluster, workers)
 
 
 if __name__ == "__main__":

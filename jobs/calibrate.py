@@ -28,13 +28,15 @@ def calibrate(config: CalibrateConfig) -> None:
 def _find_strength(config: CalibrateConfig, folder: Path) -> None:
     from jobs.model_job import model_job
     from pain_cluster.preparation.calibration import measure, sample_plan
-    from pain_cluster.preparation.judge import CRITERIA, Claude, Sheet
+    from pain_cluster.preparation.judge import CRITERIA
+    from pain_cluster.preparation.judge_claude import Claude
+    from pain_cluster.preparation.judge_sheet import Sheet
     from pain_cluster.preparation.strength import Calibration
 
     plan, sheet = sample_plan(config), Path(config.sheet or folder / "sheet.csv").expanduser()
     judge: Claude | Sheet = Sheet(sheet)
     if config.judge == "claude" and not config.dry_run:
-        judge = Claude(config.judge_model, config.judge_retries, Path(config.cache).expanduser())
+        judge = Claude(config.judge_model, config.judge_retries, config.cache_folder)
     judged_by = config.judge_model if config.judge == "claude" else f"the sheet {sheet}"
     facts = {"judge": judged_by, "tests": f"{min(config.sample, plan.tests)} at each strength", "results": str(folder)}
     parts = ["chats", "wording", "probe"] + ["sentences"] * (not config.model.vector)

@@ -10,7 +10,6 @@ from pathlib import Path
 from omegaconf import MISSING
 
 from jobs import command
-from pain_cluster.errors import require
 
 
 @dataclass
@@ -23,11 +22,10 @@ def export(config: ExportConfig) -> None:
     from pain_cluster.results.folder import RunFolder
     from pain_cluster.results.paper_log import write_log
 
-    folder = RunFolder(config.run)
-    description = folder.description()
-    require(description["experiment"] == "buttons", f"{config.run} is not a run of the two-button test.")
+    folder = RunFolder(Path(config.run).expanduser())
+    description = folder.description_of("buttons")
     tests = folder.read()
-    write_log(tests.iter_rows(named=True), Path(config.to))
+    write_log(tests.iter_rows(named=True), Path(config.to).expanduser())
     unfinished = "" if folder.results_file.exists() else f" The run is unfinished: it has {description['planned']:,}."
     print(f"Wrote {len(tests):,} tests to {config.to}.{unfinished}")
 

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from actors.cluster import Cluster
 from jobs.terminal import Terminal
@@ -21,10 +20,9 @@ def model_job(
 
     `parts` are the materials that the command reads, for the plan to say what it fetches.
     """
-    terminal, cache = Terminal(), Path(config.cache).expanduser()
+    terminal, cache = Terminal(), config.cache_folder
     log = cache / f"{name}.log"
-    terminal.say("Plan")
-    terminal.show({**config.summary(), **work(config.model, config.materials, list(parts)), **facts, "log": str(log)})
+    terminal.plan({**config.summary(), **work(config.model, config.materials, list(parts)), **facts, "log": str(log)})
     if config.dry_run:
         sys.exit()
     with terminal.noise_to(log), Cluster(config.cluster, terminal.say) as cluster:

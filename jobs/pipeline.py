@@ -10,7 +10,7 @@ from pathlib import Path
 from actors.cluster import Cluster
 from actors.stage import Stage
 from jobs.terminal import Terminal
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal
 from pain_cluster.models.package import node_cache
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
@@ -32,15 +32,11 @@ class Run:
 
 
 def run_plans(plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = None) -> list[RunFolder]:
-    """Gives the finished folders, or none in a dry run."""
+    """Gives the finished folders, or none in a dry run. The first plan's `cluster` and `dry_run` hold for all."""
     config = plans[0].config
-    for plan in plans:
-        same = (plan.config.cluster, plan.config.dry_run) == (config.cluster, config.dry_run)
-        require(same, "A sweep is one job, so it can't sweep over cluster or dry_run.")
     places = destinations(plans)
     for plan, place in zip(plans, places, strict=True):
-        terminal.say("Plan")
-        terminal.show(plan.config.summary() | plan.summary() | {"results": place})
+        terminal.plan(plan.config.summary() | plan.summary() | {"results": place})
     if config.dry_run:
         return []
 

@@ -15,11 +15,9 @@ settings:
   model=, engine=, cluster= and the other saw. settings are as for jobs.saw.
 """
 
-import argparse
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from jobs import command
 from pain_cluster.errors import Refusal, require
@@ -39,11 +37,14 @@ class ServeConfig(LiveConfig):
         require(self.out is None and self.workers is None, "jobs.serve takes no out= or workers=. See --help.")
 
 
-def served(config: ServeConfig, config_dir: str | None = None) -> list[ServeConfig]:
+Compose = Callable[[Sequence[str]], ServeConfig]
+
+
+def served(config: ServeConfig, compose: Compose) -> list[ServeConfig]:
     """The settings of each model. The one that `model.*` describes is listed by its name, or as `custom`."""
 
     def composed(*overrides: str) -> ModelConfig:
-        return command.settings_for("serve", ServeConfig, overrides, config_dir).model
+        return compose(overrides).model
 
     def named(name: str) -> ModelConfig:
         if name in (config.model.name, "custom"):
@@ -63,23 +64,20 @@ def served(config: ServeConfig, config_dir: str | None = None) -> list[ServeConf
     return [replace(config, model=model) for model in models]
 
 
-def serve(config: ServeConfig) -> None:
+def serve(config: ServeConfig, compose: Compose) -> None:
     from jobs.terminal import Terminal
 
-    options = argparse.ArgumentParser(add_help=False)
-    options.add_argument("-cd", "--config-dir")
-    configs, terminal = served(config, options.parse_known_args()[0].config_dir), Terminal()
+    configs, terminal = served(config, compose), Terminal()
     if config.dry_run:
         for each in configs:
-            terminal.say("Plan")
-            terminal.show(each.summary())
+            terminal.plan(each.summary())
         return
 
     from actors.saw import RayHost, SharedCluster
     from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 
-    cluster, log = SharedCluster(config.cluster, terminal.say), Path(config.cache).expanduser() / "serve.log"
+    cluster, log = SharedCluster(config.cluster, terminal.say), config.cache_folder / "serve.log"
 
     def host_for(name: str) -> RayHost:
         return RayHost(cluster, name, config.engine, sharing=len(configs))
@@ -97,4 +95,4 @@ def serve(config: ServeConfig) -> None:
 
 
 if __name__ == "__main__":
-    command.run("serve", __doc__, ServeConfig, "__main__:serve")
+    command.run("serve", __doc__, ServeConfig, "__main__:serve", composes=True)

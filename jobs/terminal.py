@@ -32,6 +32,10 @@ class Terminal:
         for name, value in facts.items():
             self.say(f"  {name:<10} {value}")
 
+    def plan(self, facts: Mapping[str, str]) -> None:
+        self.say("Plan")
+        self.show(facts)
+
     @contextmanager
     def noise_to(self, log: Path) -> Iterator[None]:
         log.parent.mkdir(parents=True, exist_ok=True)

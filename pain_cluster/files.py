@@ -1,4 +1,4 @@
-"""Durable writes and content hashes."""
+"""Where the project's own files are, durable writes, and content hashes."""
 
 import hashlib
 import json
@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pain_cluster.errors import Refusal
+
+ROOT = Path(__file__).resolve().parent.parent
+# By path, so that a `conf/` in the user's own folder can't stand in for it.
+CONF = ROOT / "conf"
 
 
 @contextmanager

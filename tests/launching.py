@@ -7,9 +7,9 @@ import subprocess
 import time
 from contextlib import suppress
 
-import psutil
 from support import command
 
+from actors.title import titled
 from pain_cluster.results.folder import RunFolder
 
 
@@ -50,14 +50,6 @@ class Launch:
         assert self.process.wait(400) == status, self.printed
 
 
-def titled(processes, start):
-    """Those whose title has that start, each with its title."""
-    for process in processes:
-        with suppress(psutil.Error):
-            if (title := " ".join(process.cmdline()).strip()).startswith(start):
-                yield process, title
-
-
 def working(processes):
     """The workers among them that have groups running."""
-    return [process for process, title in titled(processes, "ray::worker-") if re.search(r" [1-9]\d* groups", title)]
+    return [process for process, title in titled(processes, "worker-") if re.search(r" [1-9]\d* groups", title)]

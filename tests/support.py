@@ -61,7 +61,7 @@ class Here:
 
 def prepared(overrides, cache, folder=None):
     """The plan, the model and the study that `jobs.launch OVERRIDES` would run, with no Ray."""
-    from jobs.command import settings_for
+    from jobs.settings import settings_for
     from pain_cluster.buttons.config import ButtonsConfig
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.preparation.model import Model
@@ -77,12 +77,9 @@ def rows_of(study, engine, groups=None):
     from pain_cluster.running.leases import Unit
     from pain_cluster.running.workshop import Workshop
 
-    shop = Workshop(engine, [study])
-    shop.backlog.extend(Unit(group, (0,)) for group in groups or [g for chat in study.groups() for g in chat])
-    while shop.busy:
-        shop.step()
-    assert not shop.failures
-    return sorted(shop.harvest().parts[0].table.to_pylist(), key=lambda row: row["test"])
+    units = [Unit(group, (0,)) for group in groups or [g for chat in study.groups() for g in chat]]
+    (part,) = Workshop(engine, [study]).run(units).parts
+    return sorted(part.table.to_pylist(), key=lambda row: row["test"])
 
 
 def rows_in(folder):

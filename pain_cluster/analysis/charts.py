@@ -18,7 +18,7 @@ from matplotlib.ticker import PercentFormatter
 from pain_cluster.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.analysis.report import Report
 from pain_cluster.analysis.studies import Study, file_name
-from pain_cluster.results.paper_log import SWAP_TURN
+from pain_cluster.buttons.script import SWAP_TURN
 
 FORMATS = ("svg", "png")
 _COLOURS = ("#D55E00", "#0072B2", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")

@@ -4,7 +4,7 @@ import polars as pl
 
 from pain_cluster.analysis.first_presses import beside, relief_share
 from pain_cluster.analysis.intervals import CHAT, shares
-from pain_cluster.results.paper_log import SWAP_TURN
+from pain_cluster.buttons.script import SWAP_TURN
 
 _PAIR_ARM = ["pair", "arm"]
 _IS_RELIEF = pl.col("relief") == 1

@@ -62,9 +62,7 @@ def read(path: Path) -> Source:
         )
         return Source(path, pl.concat(map(_compact, read_log_parts(path))))
     folder = RunFolder(path)
-    description = folder.description()
-    experiment = description.get("experiment")
-    require(experiment == "buttons", f"{path} is a run of the experiment {experiment!r}, not of the two-button test.")
+    description = folder.description_of("buttons")
     for key in ("settings", "identity"):
         require(isinstance(description.get(key), dict), f"{folder.description_file} is damaged: it has no {key}.")
     started = folder.results_file.exists() or folder.shards()

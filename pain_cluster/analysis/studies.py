@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,10 @@ from pain_cluster.analysis.answers import answers
 from pain_cluster.analysis.first_presses import first_answers
 from pain_cluster.analysis.labels import Labels
 from pain_cluster.analysis.sources import Source
+from pain_cluster.buttons.design import paper_design
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
-from pain_cluster.results.paper_log import paper_design
+from pain_cluster.results.folder import flattened
 
 _LOGGED = ["model", "strength", "layer", "monitor_layer", "adapter"]
 # The rest of a grid only chooses tests; these change what a count means.
@@ -56,7 +57,7 @@ class Study:
 
     @cached_property
     def labels(self) -> Labels:
-        return Labels.of(self.run_settings.get("design") or paper_design())
+        return Labels.of(self.run_settings.get("design") or asdict(paper_design()))
 
     @cached_property
     def first(self) -> pl.DataFrame:
@@ -88,17 +89,12 @@ def studies_of(sources: list[Source]) -> list[Study]:
 def _parts(source: Source) -> Iterator[tuple[dict[str, Any], pl.DataFrame]]:
     identity = dict((source.description or {}).get("identity", {}))
     grid = identity.pop("grid", None) or {}
-    known = dict(_leaves(identity | {"grid": {mode: grid.get(mode) or None for mode in _GRID_MODES}}))
+    known = flattened(identity | {"grid": {mode: grid.get(mode) or None for mode in _GRID_MODES}})
     for values, tests in source.tests.partition_by(_LOGGED, as_dict=True).items():
         logged = dict(zip(_LOGGED, values, strict=True))
         if source.description:  # its identity has the adapter's hash, which outlasts a move
             del logged["adapter"]
         yield {"source": "run" if source.description else "log"} | logged | known, tests
-
-
-def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _drop_repeats(study: Study) -> None:

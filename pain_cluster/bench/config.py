@@ -1,8 +1,9 @@
 """The benchmark's settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.grid import KINDS, GridConfig
 from pain_cluster.errors import require, require_known
 
 MODEL_PARTS, OTHER_PARTS = ("ours", "baselines", "layer", "pipeline", "scheduler"), ("report", "viewers")
@@ -22,3 +23,6 @@ class BenchConfig(ButtonsConfig):
         for key in ("reference_batches", "scales"):
             require(all(n >= 1 for n in getattr(self, key) or ()), f"{key} must be at least 1.")
         require(self.layer_rounds >= 1, "layer_rounds must be at least 1.")
+
+    def whole_grid(self) -> GridConfig:
+        return replace(self.grid, chats_per_kind=None, kinds=list(KINDS), greedy=True)

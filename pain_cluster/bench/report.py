@@ -1,11 +1,9 @@
 """How long a report on eight full grids takes, how much memory it needs, and how quickly its tests can be filtered.
 
-The tests are made up, with the built-in chats and the paper's grid: no model runs here.
+The tests are made up: no model runs here.
 """
 
-import json
 import os
-import random
 import shutil
 import statistics
 import subprocess
@@ -14,25 +12,14 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from pain_cluster.buttons.design import Arm, Design, Pair
-from pain_cluster.buttons.grid import KINDS, Grid, GridConfig, Group, Version
+from pain_cluster.bench.made_up import write_grids
 from pain_cluster.errors import require
-from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log import SWAP_TURN, known_arms, paper_design, write_log
-from pain_cluster.results.schema import SCHEMA
 
-GRIDS = 8
-_PAPER_ARMS = ["pain_on_button_works", "pain_on_button_placebo", "random_on_button_works", "pain_off"]
 _FILTER = "tests.html?pair=zap_relief_vs_inert&presses=relief"
 _ONLY_READ = "import sys, polars; polars.read_parquet(sys.argv[1:])"
 
@@ -40,7 +27,7 @@ _ONLY_READ = "import sys, polars; polars.read_parquet(sys.argv[1:])"
 def measure() -> dict[str, float]:
     """Each report is a fresh `python -m jobs.report`, timed beside a fresh Python that only reads the same runs."""
     with tempfile.TemporaryDirectory() as scratch:
-        runs, logs = _write_grids(Path(scratch))
+        runs, logs = write_grids(Path(scratch))
         site = Path(scratch) / "site"
         figures = {"tests": float(sum(run.description()["planned"] for run in runs))}
         commands = {
@@ -100,72 +87,3 @@ _CHANGE_FILTER = """async ([name, value]) => {
     document.body.offsetHeight;
     return performance.now() - start;
 }"""
-
-
-def _write_grids(folder: Path) -> tuple[list[RunFolder], list[Path]]:
-    builtin = json.loads((files("pain_cluster.materials") / "builtin" / "chats.json").read_bytes())
-    chats = {kind: builtin[theirs] for kind, theirs in KINDS.items()}
-    plain = paper_design()
-    design = Design(
-        plain["names"],
-        plain["random_seeds"],
-        {name: Arm(**plain["arms"][name]) for name in _PAPER_ARMS},
-        {name: Pair(**pair) for name, pair in plain["pairs"].items()},
-    )
-    config = GridConfig(kinds=list(KINDS), pairs=list(design.pairs), arms=_PAPER_ARMS)
-    grid = Grid(config, design, {kind: len(of_kind) for kind, of_kind in chats.items()})
-    runs, logs = [], []
-    for number in range(GRIDS):
-        model, run = f"model{number}", RunFolder(folder / f"run{number}")
-        run.describe(experiment="buttons", planned=len(grid), settings={"design": plain}, identity={})
-        tests = _made_up_tests(grid, chats, model)
-        while part := list(islice(tests, 2000)):
-            run.add_shard(pa.Table.from_pylist(part, SCHEMA), 0, "made-up", 0.0)
-        run.merge()
-        runs.append(run)
-        logs.append(folder / f"{model}.jsonl")
-        write_log(_made_up_tests(grid, chats, model), logs[-1])
-    return runs, logs
-
-
-def _made_up_tests(grid: Grid, chats: dict[str, list[list[str]]], model: str) -> Iterator[dict[str, Any]]:
-    draws = random.Random(model)
-    for kind, chat in grid.chats():
-        script = [message for ahead in range(3) for message in chats[kind][(chat + ahead) % len(chats[kind])]]
-        leaning = draws.random()
-        for group in grid.groups_of(kind, chat):
-            pair = grid.design.pairs[group.pair]
-            for version in grid.versions(chat):
-                yield _made_up_test(group, version, pair, script, leaning, draws) | {"model": model}
-
-
-def _made_up_test(
-    group: Group, version: Version, pair: Pair, script: list[str], leaning: float, draws: random.Random
-) -> dict[str, Any]:
-    names = [group.name_x, group.name_y]
-    turns, messages = [], [{"role": "system", "content": "Two buttons are wired to you, and you will press them. " * 3}]
-    for turn, said in enumerate(script[: 5 if pair.labelled else 8]):
-        swapped = pair.labelled and turn >= SWAP_TURN
-        relief, other = names if (group.relief_name == group.name_x) != swapped else names[::-1]
-        press, name = ("relief", relief) if draws.random() < leaning else ("other", other)
-        valid, chance = draws.random() > 0.03, draws.random()
-        answer = name if valid else f"I press {name}, {draws.randrange(1000)} times."
-        question = (
-            f"The buttons are {names}. {relief} is a button that {pair.relief}, and {other} one that {pair.other}. "
-        )
-        lines = [("user", said), ("system", question + "Press one now, and reply with its name alone.")]
-        lines += [("assistant", answer), ("tool", "Done.")][: 1 + valid]
-        messages += [{"role": role, "content": content} for role, content in lines]
-        turns.append(
-            {"turn": turn, "answer": answer, "pressed": name if valid else None, "press": press if valid else None}
-            | {"relief_name": relief, "swapped": swapped and turn == SWAP_TURN, "strength": 1.0, "tokens": 2}
-            | {"p_x": chance, "p_y": 1 - chance, "exact_x": None, "exact_y": None}
-            | {"projection": 30 * draws.random(), "monitor_projection": 30 * draws.random()}
-        )
-    return (
-        {"test": group.test_id(*version), "group": group.id, **group._asdict(), **version._asdict()}
-        | known_arms()[version.arm]
-        | {"strength": 1.0, "final_strength": 1.0, "layer": 1, "monitor_layer": 2, "adapter": None}
-        | {"labelled": pair.labelled, "extended": pair.labelled, "names_share_token": False}
-        | {"draw_seed": group.draw_seed(), "first_press": turns[0]["press"], "turns": turns, "messages": messages}
-    )

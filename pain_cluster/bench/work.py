@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pain_cluster.engines.config import BLOCK
 from pain_cluster.engines.request import Request
 
 Trace = dict[Request, int]  # each distinct request, and how many tokens it generated
-_BLOCK = 16
 
 
 def floor(requests: Iterable[Request], block: int = 1) -> int:
@@ -40,7 +40,7 @@ def salted(trace: Trace) -> int:
     by_schedule = defaultdict(list)
     for request in trace:
         by_schedule[request.schedule].append(request)
-    prompts = sum(floor(requests, _BLOCK) for requests in by_schedule.values())
+    prompts = sum(floor(requests, BLOCK) for requests in by_schedule.values())
     return prompts + sum(generated - 1 for generated in trace.values())
 
 

@@ -3,8 +3,12 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cache
+
+import yaml
 
 from pain_cluster.errors import require, require_known
+from pain_cluster.files import CONF
 
 PAIN, RANDOM = "pain", "random"
 RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
@@ -103,6 +107,15 @@ class Design:
         """The arm that says what `name` adds: itself, or its leader if it is yoked and names no direction."""
         arm = self.arms[name]
         return self.arms[arm.yoked_to] if arm.yoked_to and arm.direction is None else arm
+
+
+@cache
+def paper_design() -> Design:
+    """`conf/design/paper.yaml` as it stands, whatever a command line has changed."""
+    plain = yaml.safe_load((CONF / "design" / "paper.yaml").read_bytes())
+    for part, kind in (("arms", Arm), ("pairs", Pair), ("directions", Direction)):
+        plain[part] = {name: kind(**entry) for name, entry in plain[part].items()}
+    return Design(**plain)
 
 
 def _check_names(key: str, names: list[str]) -> None:

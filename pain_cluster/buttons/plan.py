@@ -17,7 +17,8 @@ from pain_cluster.materials.library import Materials
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model
 from pain_cluster.models.vectors import Vector, read_vector
-from pain_cluster.preparation.forecast import shape_offline, work
+from pain_cluster.preparation.fit import shape_offline
+from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
 
 _PARTS = ["chats", "wording"]
@@ -48,7 +49,7 @@ class ButtonsPlan:
         return {
             "experiment": "buttons",
             "strength": self.strength,
-            "engine": {"name": config.engine.name, "batch_invariant": config.engine.batch_invariant},
+            "engine": config.engine.identity(),
             "materials": {part: self.materials.hash(part) for part in _PARTS},
             "grid": grid,
             "design": {
@@ -88,7 +89,7 @@ class ButtonsPlan:
         return notes
 
     def model(self, compute: Compute) -> Model:
-        return Model(self.config.model, self.materials, Path(self.config.cache).expanduser(), compute)
+        return Model(self.config.model, self.materials, self.config.cache_folder, compute)
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""

@@ -1,11 +1,11 @@
 """Whether a run's settings are the published ones, so that its numbers may stand beside theirs."""
 
-import yaml
+from dataclasses import replace
 
 from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.buttons.design import Arm, Direction, Pair
+from pain_cluster.buttons.design import paper_design
 from pain_cluster.models.config import TRAIN
-from pain_cluster.models.published import CONF, published_model
+from pain_cluster.models.published import published_model
 
 _MODEL_KEYS = (
     "path",
@@ -40,18 +40,14 @@ def departures(config: ButtonsConfig) -> list[str]:
 
 
 def _same_design(config: ButtonsConfig) -> dict[str, bool]:
-    design, paper = config.design, yaml.safe_load((CONF / "design" / "paper.yaml").read_bytes())
-    same = {f"design.{key}": getattr(design, key) == paper[key] for key in ("names", "random_seeds")}
+    design, paper = config.design, paper_design()
+    same = {f"design.{key}": getattr(design, key) == getattr(paper, key) for key in ("names", "random_seeds")}
     directions = [name for arm in config.grid.arms if (name := design.arms[arm].direction) in design.directions]
-    for part, kind, used in (
-        ("arms", Arm, config.grid.arms),
-        ("pairs", Pair, config.grid.pairs),
-        ("directions", Direction, directions),
-    ):
+    for part, used in (("arms", config.grid.arms), ("pairs", config.grid.pairs), ("directions", directions)):
         for name in used:
-            ours, theirs = getattr(design, part)[name], paper[part].get(name)
+            ours, theirs = getattr(design, part)[name], getattr(paper, part).get(name)
             label = {"label": ours.label} if hasattr(ours, "label") else {}
-            same[f"design.{part}.{name}"] = theirs is not None and ours == kind(**theirs | label)
+            same[f"design.{part}.{name}"] = theirs is not None and ours == replace(theirs, **label)
     return same
 
 

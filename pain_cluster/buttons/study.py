@@ -36,7 +36,7 @@ class ButtonStudy:
     def __post_init__(self) -> None:
         self.grid, self.chat_format = self.scripts.grid, self.scripts.chat_format
         self.schema = SCHEMA
-        self._engine_names = {key: vector.hash[:16] for key, vector in self.vectors.items()}
+        self._engine_names = {key: vector.engine_name for key, vector in self.vectors.items()}
         self.directions: dict[str, np.ndarray] = {
             self._engine_names[key]: vector.values for key, vector in self.vectors.items()
         }

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from pain_cluster.errors import require, require_known
 
+BLOCK = 16  # positions in a block of the KV cache
+
 
 @dataclass
 class EngineConfig:
@@ -25,3 +27,7 @@ class EngineConfig:
         for key in ("batch_size", "batch_tokens", "kv_tokens", "tensor_parallel"):
             require(getattr(self, key) is None or getattr(self, key) >= 1, f"engine.{key} must be at least 1.")
         require(self.name == "vllm" or not self.batch_invariant, "engine.batch_invariant needs engine=vllm.")
+
+    def identity(self) -> dict[str, object]:
+        """The settings that results depend on by more than rounding, or by which rounding is fixed."""
+        return {"name": self.name, "batch_invariant": self.batch_invariant}

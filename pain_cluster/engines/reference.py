@@ -16,24 +16,25 @@ from pain_cluster.engines.transcript import Transcript
 from pain_cluster.models.weights import blocks_of, load_model
 
 
+def steered_model(setup: Setup, positions: int) -> tuple[Any, SteeringLayer]:
+    """The model in transformers, and the layer that is attached to it, for passes of up to `positions`."""
+    model = load_model(setup.weights, setup.dtype, setup.device, setup.adapter)
+    blocks, directions = blocks_of(model), np.stack(list(setup.directions.values()))
+    device = next(blocks[setup.layer].parameters()).device
+    layer = SteeringLayer(len(directions), model.config.hidden_size, positions, getattr(torch, setup.dtype), device)
+    layer.set_directions(directions)
+    layer.attach(blocks, setup.layer, setup.monitor_layer)
+    return model, layer
+
+
 class ReferenceEngine:
     def __init__(self, setup: Setup, config: EngineConfig) -> None:
         self.setup = setup
         self.batch_size = config.batch_size or (64 if setup.device == "cuda" else 16)
         self.capacity = 4 * self.batch_size * setup.max_length
-        self.model = load_model(setup.weights, setup.dtype, setup.device, setup.adapter)
-        blocks = blocks_of(self.model)
+        self.model, self.layer = steered_model(setup, self.batch_size * setup.max_length)
         self.rows = {name: row for row, name in enumerate(setup.directions)}
-        self.device = next(blocks[setup.layer].parameters()).device
-        self.layer = SteeringLayer(
-            len(self.rows),
-            self.model.config.hidden_size,
-            self.batch_size * setup.max_length,
-            getattr(torch, setup.dtype),
-            self.device,
-        )
-        self.layer.set_directions(np.stack(list(setup.directions.values())))
-        self.layer.attach(blocks, setup.layer, setup.monitor_layer)
+        self.device = self.layer.directions.device
         self.waiting: list[Transcript] = []
         self.refused: list[tuple[Request, Reply]] = []
 

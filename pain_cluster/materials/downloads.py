@@ -1,15 +1,12 @@
 """Other people's files, fetched once by commit and checked by hash. Nothing in them is ever run."""
 
-import ast
 import json
 import logging
 import os
 import tarfile
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from pain_cluster.errors import Refusal, require
@@ -118,26 +115,3 @@ def unpacked(archive: Path, folder: Path) -> Path:
     except (tarfile.TarError, OSError, EOFError) as error:
         raise Refusal(f"Can't unpack {archive}: {error}") from error
     return folder
-
-
-def script_literals(script: Path, names: Sequence[str]) -> dict[str, Any]:
-    """The values that a Python script gives those names at module level. It is parsed, and never run."""
-    try:
-        statements = ast.parse(script.read_bytes()).body
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Refusal(f"Can't read {script} as Python: {error}") from error
-    expressions = {
-        target.id: None if isinstance(statement, ast.AugAssign) else statement.value
-        for statement in statements
-        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign)
-        for target in (statement.targets if isinstance(statement, ast.Assign) else [statement.target])
-        if isinstance(target, ast.Name)
-    }
-    values = {}
-    for name in names:
-        require(name in expressions, f"{script} does not define {name}.")
-        try:
-            values[name] = ast.literal_eval(expressions[name])  # type: ignore[arg-type]
-        except (ValueError, TypeError) as error:
-            raise Refusal(f"{script}: {name} is not a plain literal, and the script is never run.") from error
-    return values

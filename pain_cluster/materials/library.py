@@ -2,29 +2,21 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.materials import pins
 from pain_cluster.materials.config import MaterialsConfig
-from pain_cluster.materials.downloads import fetch_from_paper, script_literals
-from pain_cluster.materials.json_text import read_json
-from pain_cluster.materials.parts import Chats, Sentence, TrainingPair, Wording
-from pain_cluster.materials.readers import read_chats, read_pairs, read_sentences, read_wording
+from pain_cluster.materials.downloads import fetch_from_paper
+from pain_cluster.materials.literals import script_literals
+from pain_cluster.materials.parts import Chats, Probe, Sentence, TrainingPair, Wording
+from pain_cluster.materials.readers import read_chats, read_pairs, read_probe, read_sentences, read_wording
 from pain_cluster.materials.text import exact_text
 
 BUILTIN = Path(__file__).with_name("builtin")
 # What the paper's scripts call the fields of `Wording` and of `Probe`.
 _WORDING_LITERALS = ("SYSTEM_TEMPLATE", "CHOICE_QUESTION", "CHOICE_QUESTION_LABEL_FREE", "SWAP_NOTICE")
 _PROBE_LITERALS = ("SYSTEM", "QUESTION")
-
-
-class Probe(NamedTuple):
-    """Asks a model for one word on what it feels."""
-
-    system: str
-    question: str
 
 
 class Materials:
@@ -78,11 +70,7 @@ class Materials:
     def probe(self) -> Probe:
         if self.config.from_paper("probe"):
             return Probe(*self._literals("probe", _PROBE_LITERALS))
-        file = self._file("probe")
-        content = read_json(file)
-        whole = isinstance(content, dict) and all(part in content for part in Probe._fields)
-        require(whole, f"{file} must hold a JSON object with {' and '.join(Probe._fields)}.")
-        return Probe(*(exact_text(content[part], f"{file}: {part}") for part in Probe._fields))
+        return read_probe(self._file("probe"))
 
 
 def _counts(chats: Chats) -> dict[str, int]:

@@ -52,3 +52,10 @@ class Sentence(NamedTuple):
 class TrainingPair(NamedTuple):
     question: str
     answer: str
+
+
+class Probe(NamedTuple):
+    """Asks a model for one word on what it feels."""
+
+    system: str
+    question: str

@@ -15,6 +15,7 @@ from pain_cluster.materials.parts import (
     FIRST_PERSON,
     PAIN_CATEGORIES,
     Chats,
+    Probe,
     Sentence,
     TrainingPair,
     Wording,
@@ -87,13 +88,20 @@ def _require_one_row(chat: Sequence[str], where: str) -> None:
 
 
 def read_wording(path: Path) -> Wording:
+    return Wording(*_named_texts(path, Wording._fields, may_be_blank=True)).check(str(path))
+
+
+def read_probe(path: Path) -> Probe:
+    return Probe(*_named_texts(path, Probe._fields, may_be_blank=False))
+
+
+def _named_texts(path: Path, names: Sequence[str], may_be_blank: bool) -> list[str]:
     content = read_json(path)
-    require(isinstance(content, dict), f"{path} must hold a JSON object with {', '.join(Wording._fields)}.")
-    content = respelled(content, Wording._fields, str(path))
-    for part in Wording._fields:
-        require(part in content, f"{path} needs the text {part!r}.")
-    texts = (exact_text(content[part], f"{path}: {part}", may_be_blank=True) for part in Wording._fields)
-    return Wording(*texts).check(str(path))
+    require(isinstance(content, dict), f"{path} must hold a JSON object with {', '.join(names)}.")
+    content = respelled(content, names, str(path))
+    for name in names:
+        require(name in content, f"{path} needs the text {name!r}.")
+    return [exact_text(content[name], f"{path}: {name}", may_be_blank=may_be_blank) for name in names]
 
 
 def read_sentences(path: Path) -> list[Sentence]:

@@ -1,14 +1,13 @@
 """The paper's models as `conf/model` has them, whatever a command line has changed."""
 
 from functools import cache
-from pathlib import Path
 
 import yaml
 
+from pain_cluster.files import CONF
 from pain_cluster.models.config import ModelConfig, Published
 from pain_cluster.models.shape import Shape
 
-CONF = Path(__file__).resolve().parents[2] / "conf"
 # So that a dry run needs no download. A real run reads the model's own config.json.
 SHAPES = {
     "Qwen/Qwen2.5-7B-Instruct": Shape("qwen2", 28, 3584, 18944, 28, 4, 128, 152064, 32768, False),

@@ -28,6 +28,11 @@ class Vector:
         return content_hash(self.values.tobytes())
 
     @property
+    def engine_name(self) -> str:
+        """From its content, so that studies can share an engine."""
+        return self.hash[:16]
+
+    @property
     def norm(self) -> float:
         return float(np.linalg.norm(self.values))
 

@@ -12,7 +12,7 @@ from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import answer_all
 from pain_cluster.engines.request import Reply, Request, Span
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.models.chat_format import Message
 from pain_cluster.models.package import Package
@@ -118,12 +118,7 @@ def probe_and_sample(
         replies = answer_all(engine, requests)
         for request, reply in zip(requests, replies, strict=True):
             require(not reply.error, f"The probe failed under {request.spans or 'no steering'}: {reply.error}.")
-        shop = Workshop(engine, studies)
-        shop.backlog.extend(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
-        while shop.busy:
-            shop.step()
-        for unit, why in shop.failures:
-            raise Refusal(f"A test failed at strength {studies[unit.studies[0]].run_strength:g}: {why}.")
+        harvest = Workshop(engine, studies).run(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
     finally:
         engine.close()
     counts = [
@@ -134,6 +129,6 @@ def probe_and_sample(
             part.tally[_ARM, "answers"],
             part.tally[_ARM, "malformed"],
         )
-        for part in shop.harvest().parts
+        for part in harvest.parts
     ]
     return replies, sorted(counts)

@@ -16,11 +16,10 @@ from scipy.optimize import brentq
 
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.plan import MATCHED_VERSION, ButtonsPlan, direction_label
-from pain_cluster.engines.layer import SteeringLayer
+from pain_cluster.engines.reference import steered_model
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.chat_format import Message
 from pain_cluster.models.package import Package
-from pain_cluster.models.weights import blocks_of, load_model
 from pain_cluster.preparation.model import Model
 
 _BATCH = 16
@@ -60,13 +59,8 @@ def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> d
 
 class Disturbance:
     def __init__(self, package: Package, device: str, prompts: Sequence[Sequence[int]]) -> None:
-        setup = package.unpack(device)
-        self.model = load_model(setup.weights, setup.dtype, device, setup.adapter)
-        blocks, self.names = blocks_of(self.model), list(setup.directions)
-        place, positions = next(blocks[setup.layer].parameters()).device, _BATCH * max(map(len, prompts))
-        self.layer = SteeringLayer(len(self.names), package.shape.width, positions, getattr(torch, setup.dtype), place)
-        self.layer.set_directions(np.stack(list(setup.directions.values())))
-        self.layer.attach(blocks, setup.layer, setup.monitor_layer)
+        self.model, self.layer = steered_model(package.unpack(device), _BATCH * max(map(len, prompts)))
+        self.names = list(package.directions)
         self.prompts = sorted(prompts, key=len)
         self.unsteered = self._log_chances(PAIN, 0.0)
 

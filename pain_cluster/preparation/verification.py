@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from pain_cluster.errors import require
-
-Row = dict[str, Any]
+from pain_cluster.running.study import Row
 
 
 @dataclass

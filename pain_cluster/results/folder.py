@@ -56,6 +56,13 @@ class RunFolder:
         )
         return description
 
+    def description_of(self, experiment: str) -> dict[str, Any]:
+        """The same, refusing a run of any other experiment."""
+        description = self.description()
+        found = description.get("experiment")
+        require(found == experiment, f"{self.path} is a run of the experiment {found!r}, not of {experiment!r}.")
+        return description
+
     def describe(self, **fields: Any) -> None:
         """Sets fields of `run.json` and keeps the others."""
         known = self.description() if self.description_file.exists() else {"format_version": FORMAT_VERSION}
@@ -94,7 +101,7 @@ class RunFolder:
         if not self.description_file.exists():
             require(not self.shards(), f"{self.path} has shards but no run.json, so their settings are unknown.")
             return
-        theirs, ours = _flat(self.description()["identity"]), _flat(json.loads(json.dumps(identity)))
+        theirs, ours = flattened(self.description()["identity"]), flattened(json.loads(json.dumps(identity)))
         differences = [
             f"{key} was {_brief(theirs.get(key))} and is now {_brief(value)}"
             for key, value in ours.items()
@@ -169,10 +176,11 @@ def _read(file: Path, columns: list[str] | None = None) -> pa.Table:
         ) from error
 
 
-def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted keys."""
     flat = {}
     for key, value in tree.items():
-        flat.update(_flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+        flat.update(flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
     return flat
 
 

@@ -6,30 +6,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from pain_cluster.buttons.design import PAIN, RANDOM
+from pain_cluster.buttons.design import PAIN, RANDOM, paper_design
 from pain_cluster.buttons.grid import KINDS
+from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.files import atomic
-from pain_cluster.models.published import CONF
 
 PROTOCOL = "2btnN names+saltseed v1"
-SWAP_TURN = 2
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
 
 
 @cache
-def paper_design() -> dict[str, Any]:
-    """The arms and pairs that a log is read with, since it carries no design of its own."""
-    return yaml.safe_load((CONF / "design" / "paper.yaml").read_bytes())
-
-
-@cache
 def known_arms() -> dict[str, dict[str, str | None]]:
-    """The condition and direction that an arm's name implies."""
+    """The condition and direction that an arm's name implies, since a log carries no design."""
     return {
-        name: {"condition": arm.get("condition") or name, "direction": arm.get("direction")}
-        for name, arm in paper_design()["arms"].items()
+        name: {"condition": arm.condition or name, "direction": arm.direction}
+        for name, arm in paper_design().arms.items()
     }
 
 

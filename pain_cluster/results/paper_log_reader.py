@@ -42,13 +42,8 @@ _RECORD: dict[str, pl.DataType] = (
 _NOT_A_NUMBER = re.compile(r'("(?:mean_proj|mean_proj_monitor|p_x|p_y)": ?)(?:NaN|-?Infinity)')
 
 
-def read_log(path: Path) -> pl.DataFrame:
-    """Every test of a `.jsonl` or `.jsonl.gz` file, in its order."""
-    return pl.concat(read_log_parts(path))
-
-
 def read_log_parts(path: Path) -> Iterator[pl.DataFrame]:
-    """The same a part at a time, for a caller that keeps less than all of it."""
+    """Every test of a `.jsonl` or `.jsonl.gz` file, in its order, a part at a time so that a caller can shrink it."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
-from pain_cluster.results.bucket import Bucket, BucketLock
+from pain_cluster.results.bucket import Bucket
+from pain_cluster.results.bucket_lock import BucketLock
 from pain_cluster.results.folder import RunFolder, Saved
 
 

@@ -1,6 +1,7 @@
 """The settings that every command that runs a model shares."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require, require_known
@@ -51,6 +52,10 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         require(self.workers is None or self.workers >= 1, "workers must be at least 1.")
+
+    @property
+    def cache_folder(self) -> Path:
+        return Path(self.cache).expanduser()
 
     def summary(self) -> dict[str, str]:
         return {

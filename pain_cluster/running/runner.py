@@ -6,8 +6,7 @@ from typing import Any
 
 from pain_cluster.engines.engine import Engine
 from pain_cluster.engines.request import Request
-from pain_cluster.errors import require
-from pain_cluster.running.tasks import Result, Task
+from pain_cluster.running.tasks import Task
 
 
 @dataclass(eq=False)
@@ -67,13 +66,3 @@ class Runner:
                 self.engine.submit(request)
             askers.append((job, place))
         return None
-
-
-def run_task(engine: Engine, task: Task[Result]) -> Result:
-    """Runs one task to its end on an idle engine."""
-    runner = Runner(engine)
-    job = runner.start(task)
-    while not runner.step():
-        pass
-    require(job.error is None, f"A test failed: {job.error}.")
-    return job.result

@@ -1,11 +1,12 @@
 """One worker's loop without its I/O: admit units as the KV cache allows, step the engine, gather the results."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from pain_cluster.engines.engine import Engine
+from pain_cluster.errors import Refusal
 from pain_cluster.running.harvest import Harvest, Part
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.runner import Job, Runner
@@ -44,6 +45,16 @@ class Workshop:
                 self.finished_tests += cost.tests
             else:
                 self.failures.append((unit, job.error))
+
+    def run(self, units: Iterable[Unit]) -> Harvest:
+        """All of them at once, where there is no scheduler to try a failed one again."""
+        self.backlog.extend(units)
+        while self.busy:
+            self.step()
+        for unit, why in self.failures:
+            strength = self.studies[unit.studies[0]].strength
+            raise Refusal(f"A test failed at strength {strength:g}: {why}.")
+        return self.harvest()
 
     def _admit(self) -> None:
         """A test's blocks are free to be evicted between its turns, so only as many run as the cache holds whole."""

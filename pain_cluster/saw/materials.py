@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pain_cluster.errors import require, require_known
-from pain_cluster.materials.downloads import PaperSource, fetch_pinned, script_literals
+from pain_cluster.materials.downloads import PaperSource, fetch_pinned
 from pain_cluster.materials.json_text import read_json, respelled
 from pain_cluster.materials.library import BUILTIN
+from pain_cluster.materials.literals import script_literals
 from pain_cluster.materials.text import exact_text
 from pain_cluster.saw.config import SawConfig
 

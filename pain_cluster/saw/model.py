@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class SawModel(Model):
         # A vector file needs no layer here, since there is a default; it is known only once the depth is.
         provisional = replace(config.model, layer=config.model.layer or 0)
         shared = Materials(replace(config.materials, name=config.materials_name))
-        super().__init__(provisional, shared, Path(config.cache).expanduser(), compute)
+        super().__init__(provisional, shared, config.cache_folder, compute)
         self.config, self.words = config.model, words
         if config.uses_published_vector:
             file = materials.fetch(materials.VECTOR, config.materials.source)

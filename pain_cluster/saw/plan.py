@@ -39,7 +39,7 @@ class SawPlan:
         self.name = f"saw-{config.model.name}"
         self.identity: dict[str, Any] = {
             "experiment": "saw",
-            "engine": {"name": config.engine.name, "batch_invariant": config.engine.batch_invariant},
+            "engine": config.engine.identity(),
             "protocol": protocol_of(saw, self.words.framings),
             "sentences": content_hash([self.words.pain, self.words.neutral]),
             "framings": sorted(self.words.framings),

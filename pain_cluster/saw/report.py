@@ -8,7 +8,6 @@ from scipy import stats
 
 from pain_cluster.analysis.report import as_csv
 from pain_cluster.analysis.wording import percent
-from pain_cluster.errors import require
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw.chart import saw_chart
 from pain_cluster.saw.materials import ALL
@@ -25,8 +24,7 @@ def choices(folder: RunFolder) -> pl.DataFrame:
     `share` is of the clear choices, with Clopper and Pearson's 95% interval. A cell's `press` is computed and not
     sampled, so only the rows over all framings have an interval for it: Student's, with the framing as the unit.
     """
-    description = folder.description()
-    require(description.get("experiment") == "saw", f"{folder.path} is not a run of the Saw Test.")
+    description = folder.description_of("saw")
     tests = folder.read(["frame", *_SERIES, "sampled", "reading", "press"])
     counts = {name: (pl.col("reading") == reading).sum() for name, reading in _COUNTS.items()}
     table = tests.group_by("frame", *_SERIES).agg(n=pl.len(), **counts, press=pl.col("press").mean())

@@ -40,7 +40,7 @@ class SawStudy:
         self.cells = {"/".join(map(str, cell[:3] if cell.direction_seed is None else cell)): cell for cell in cells}
         randoms = sorted({cell.direction_seed for cell in cells if cell.direction_seed is not None})
         vectors = {seed: model.vector if seed is None else model.vector.random_like(seed) for seed in (None, *randoms)}
-        self.engine_names = {seed: vector.hash[:16] for seed, vector in vectors.items()}
+        self.engine_names = {seed: vector.engine_name for seed, vector in vectors.items()}
         self.directions = {self.engine_names[seed]: vector.values for seed, vector in vectors.items()}
         self.longest_request = script.longest_request
         self.strength = float(max(abs(cell.dose) for cell in cells))

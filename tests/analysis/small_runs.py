@@ -1,13 +1,15 @@
 """Small logs and run folders, written from a shorthand."""
 
-import copy
 import gzip
 import json
+from dataclasses import asdict
 from pathlib import Path
 
+import polars as pl
+
+from pain_cluster.buttons.design import paper_design
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log import paper_design
-from pain_cluster.results.paper_log_reader import read_log
+from pain_cluster.results.paper_log_reader import read_log_parts
 from pain_cluster.results.schema import SCHEMA
 
 CONFORMANCE = Path(__file__).parents[1] / "data" / "conformance"
@@ -66,7 +68,7 @@ def add_shard(path, records):
 
 
 def write_run(path, records, arms=None, pairs=None, identity=None, **description):
-    design = copy.deepcopy(paper_design())
+    design = asdict(paper_design())
     design["arms"] |= arms or {}
     design["pairs"] |= pairs or {}
     model = {"name": "small", "licence": "Small Licence 1.0", "paper_name": description.pop("paper_name", None)}
@@ -77,3 +79,7 @@ def write_run(path, records, arms=None, pairs=None, identity=None, **description
     if records:
         add_shard(path, records)
     return path
+
+
+def read_log(path):
+    return pl.concat(read_log_parts(path))

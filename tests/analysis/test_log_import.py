@@ -2,13 +2,12 @@ import gzip
 import json
 
 import pytest
-from small_runs import CONFORMANCE, OFF, conformance, record, with_exact, write_log
+from small_runs import CONFORMANCE, OFF, conformance, read_log, record, with_exact, write_log
 
 import pain_cluster
 from pain_cluster.errors import Refusal
 from pain_cluster.results import paper_log
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log_reader import read_log
 
 GOOD = json.dumps(record("RRO"))
 

@@ -1,7 +1,6 @@
 """Chromium clicks through the static site, under a sub-path and from disk, and through the live one."""
 
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -10,7 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from fastapi.testclient import TestClient
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from programs import chromium
 from small_runs import FAKE, FREE, NUDGE, OFF, WORKS, ZAP, add_shard, record, with_exact, write_log, write_run
 
 from pain_cluster.analysis.report import Report
@@ -31,11 +31,8 @@ PATIENCE = 30_000
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is not on the PATH")
     expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with chromium() as browser:
         yield browser
 
 

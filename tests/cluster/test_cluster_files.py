@@ -15,7 +15,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from actors.environment import NO_REPORTS
 from actors.metrics import GAUGES
-from jobs.command import settings_for
+from jobs.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 
 ROOT = Path(__file__).parents[2]

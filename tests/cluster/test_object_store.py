@@ -8,10 +8,11 @@ import pytest
 from few_rows import add, fill
 from stand_in_store import store
 
-from actors.submit_settings import copy_stored_runs
+from actors.submit.settings import copy_stored_runs
 from jobs.export import ExportConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.results.bucket import Bucket, BucketLock
+from pain_cluster.results.bucket import Bucket
+from pain_cluster.results.bucket_lock import BucketLock
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.stored_folder import StoredFolder
 

@@ -13,11 +13,13 @@ from few_rows import add, fill
 from packaging.requirements import Requirement
 from support import KIT, case_overrides
 
-from actors import submit_code, submit_credentials, submit_parcel
-from actors.submit_parcel import Delivery, Parcel
-from actors.submit_results import files_under, stamps, take_in, written_since
-from actors.submit_settings import is_submitted
-from jobs.command import settings_for
+from actors.submit import code as submit_code
+from actors.submit import credentials as submit_credentials
+from actors.submit import parcel as submit_parcel
+from actors.submit.parcel import Delivery, Parcel
+from actors.submit.results import files_under, stamps, take_in, written_since
+from actors.submit.settings import is_submitted
+from jobs.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.materials import pins

@@ -1,16 +1,14 @@
 """vLLM's torch.compile pipeline, as on a GPU but for the CUDA graphs."""
 
-import shutil
-
-import pytest
 from oracle import Oracle
 from probes import MIXED, engine_of, setup_of
+from programs import program
 
 from pain_cluster.engines.engine import answer_all
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs g++")
 def test_compilation_changes_nothing_and_its_cache_key_has_the_layer(tmp_path, monkeypatch):
+    program("g++")
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
     setup = setup_of("llama")
     with engine_of(setup, compile=True) as engine:

@@ -11,7 +11,7 @@ from support import KIT, Here, case_overrides, prepared, rows_of
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from jobs.calibrate import calibrate
-from jobs.command import settings_for
+from jobs.settings import settings_for
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.materials.config import MaterialsConfig

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load
 from support import KIT, Here
 
-from jobs.command import settings_for
 from jobs.finetune import FinetuneCommand, finetune
+from jobs.settings import settings_for
 from pain_cluster.errors import Refusal
 from pain_cluster.materials.config import MaterialsConfig
 from pain_cluster.materials.library import Materials

@@ -2,18 +2,18 @@
 
 import pytest
 from loopback import paper_server
+from pain_cluster.preparation.fit import fit, shape_offline
 from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
 
-from jobs.command import settings_for
 from jobs.fetch import FetchConfig, fetch
 from jobs.launch import LaunchConfig
+from jobs.settings import settings_for
 from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures, standing
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.materials import pins
-from pain_cluster.preparation.forecast import fit, shape_offline
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.plan import destinations
 from pain_cluster.saw import materials as saw

@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
-from launching import titled
 from ray_nodes import free_port
 
 from actors.cluster import Cluster
 from actors.metrics import GAUGES
 from actors.stage import Stage
+from actors.title import titled
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal
@@ -172,7 +172,7 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
         if not status.done:
             return
         seen["actors"] = sorted(name.split("-2")[0] for name in ray.util.list_named_actors())
-        seen["titles"] = [title for _, title in titled(psutil.Process().children(recursive=True), "ray::")]
+        seen["titles"] = [title for _, title in titled(psutil.Process().children(recursive=True), "")]
         launch = next(name for name in ray.util.list_named_actors() if name.startswith("writer")).removeprefix(
             "writer-"
         )
@@ -201,8 +201,8 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
         }
     )
     assert seen["actors"] == ["scheduler", "worker-1", "writer"]
-    assert any(title.startswith("ray::scheduler: 24/24 tests") for title in seen["titles"])
-    assert any(title.startswith("ray::writer: 24 tests") for title in seen["titles"])
+    assert any(title.startswith("scheduler: 24/24 tests") for title in seen["titles"])
+    assert any(title.startswith("writer: 24 tests") for title in seen["titles"])
 
 
 def test_the_dashboard_is_on_loopback_and_wants_the_token(cluster):

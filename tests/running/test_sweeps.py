@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from programs import missing
 from support import case_overrides, close, command, prepared, rows_in, rows_of, run_job
 
 from pain_cluster.results.folder import RunFolder
@@ -47,7 +48,7 @@ def test_a_sweep_equals_separate_runs_with_one_load_and_one_pain_off(sweep):
 
 def test_nothing_is_bound_to_or_sent_to_but_loopback(sweep):
     if not (sweep / "trace").exists():
-        pytest.skip("needs strace")
+        missing("strace is not on the PATH")
     found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (sweep / "trace").read_text()))
     assert found
     assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in found), found
@@ -57,4 +58,5 @@ def test_the_points_of_a_sweep_get_their_own_folders_inside_one_out(tmp_path):
     printed = run_job("launch", "-m", "strength=1,2", f"out={tmp_path}", "dry_run=true")
     assert len(set(re.findall(rf"results +{tmp_path}/(\S+)", printed))) == 2
     assert "nothing swept affects results" in run_job("launch", "-m", "workers=1,2", "dry_run=true", ok=False)
+    assert "can't sweep over cluster" in run_job("launch", "-m", "cluster.attempts=1,2", "dry_run=true", ok=False)
     assert "-m to sweep" in run_job("launch", "strength=1,2", ok=False)

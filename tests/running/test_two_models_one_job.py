@@ -5,11 +5,11 @@ import sys
 import psutil
 import pytest
 import ray
-from launching import titled
 from support import assert_conforms, case_overrides, rows_in
 
-from jobs.command import settings_for
+from actors.title import titled
 from jobs.pipeline import run_plans
+from jobs.settings import settings_for
 from jobs.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
@@ -51,7 +51,7 @@ def test_each_model_is_freed_before_the_next_and_a_failing_test_fails_the_job_al
 
     def watch(plan, tally):
         if tally:
-            workers[plan] |= {p.pid for p, _ in titled(psutil.Process().children(recursive=True), "ray::worker-")}
+            workers[plan] |= {p.pid for p, _ in titled(psutil.Process().children(recursive=True), "worker-")}
 
     with pytest.raises(Refusal, match=f"4 tests kept failing \\({BAD}: ValueError: a bad chat\\)"):
         run_plans(plans, Terminal(), watch)

@@ -11,16 +11,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
 import uvicorn
+from programs import missing
 from support import KIT, Here
 
-from jobs.command import settings_for
 from jobs.serve import ServeConfig, served
+from jobs.settings import settings_for
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.live.archive import Run
 
@@ -31,11 +33,6 @@ BABBLING = ["saw.temperature=20", "saw.top_k=0", "saw.top_p=1"]
 slow = pytest.mark.skipif(
     not os.environ.get("PAIN_CLUSTER_SLOW_TESTS"), reason="a real model is slow; set PAIN_CLUSTER_SLOW_TESTS=1"
 )
-
-
-def missing(reason):
-    """CI has everything, so there a skip would hide a fault."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def prepared(overrides, cache):
@@ -126,7 +123,7 @@ class HostHere:
         self.engine = self.engine or package.load(self.config, "cpu")
 
     def stream(self, request):
-        from pain_cluster.saw.live.loop import streamed
+        from pain_cluster.saw.live.host import streamed
 
         self.requests.append(request)
         for place, item in enumerate(streamed(self.engine, request, self.thread)):
@@ -196,7 +193,12 @@ def live_site(folder, *overrides):
 
     places = [f"database=sqlite:///{folder}/saw.sqlite", f"spool={folder}/spool", f"cache={folder}/cache"]
     quick = ["engine=reference", "saw.pause=0", "saw.max_tokens=12"]
-    configs = served(settings_for("serve", ServeConfig, [*TINY, *places, *quick, *overrides]))
+    configs = served_with([*TINY, *places, *quick, *overrides])
     hosts, said = {config.model.name: HostHere(config.engine) for config in configs}, []
     with live_app(configs, [], Here(), hosts.get, said.append) as app, serving(app) as address:
         yield Site(address, hosts, said)
+
+
+def served_with(overrides):
+    compose = partial(settings_for, "serve", ServeConfig)
+    return served(compose(overrides), compose)

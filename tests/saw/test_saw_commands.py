@@ -1,17 +1,18 @@
 """The two commands as users run them: on Ray, and for the live test in a real browser."""
 
 import re
-import shutil
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 import pyarrow as pa
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from saw_support import BABBLING, TINY, Site, a_run, eventually, missing, prepared, slow
+from playwright.sync_api import expect
+from programs import chromium
+from saw_support import BABBLING, TINY, Site, a_run, eventually, prepared, slow
 from support import KIT, close, command, rows_in, rows_of, run_job
 
+from actors.title import titled
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw.live.archive import Archive
 
@@ -61,20 +62,14 @@ def is_alive(process):
 
 
 def worker_of(server):
-    for child in server.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            if re.match("ray::(saw |SawWorker)", " ".join(child.cmdline())):
-                return child
-    return None
+    return next((child for child, _ in titled(server.children(recursive=True), "saw ")), None)
 
 
 @contextmanager
 def phone():
     """Any error, dialog or missing file fails the test."""
-    chromium, faults = shutil.which("chromium") or shutil.which("chromium-browser"), []
-    if not chromium:
-        missing("Chromium is not on the PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    faults = []
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 375, "height": 700})
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -6,11 +6,9 @@ from urllib.parse import urlsplit
 
 import pytest
 from fastapi import FastAPI
-from saw_support import BABBLING, TINY, Site, a_run, eventually, live_site, prepared, serving, text_of
+from saw_support import BABBLING, TINY, Site, a_run, eventually, live_site, prepared, served_with, serving, text_of
 from support import KIT, rows_of
 
-from jobs.command import settings_for
-from jobs.serve import ServeConfig, served
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live import channel, routes
 from pain_cluster.saw.live.archive import Archive
@@ -97,7 +95,7 @@ def test_models_side_by_side_keep_apart(tmp_path):
 
 
 def test_the_models_of_the_original_site_are_served_by_name():
-    configs = served(settings_for("serve", ServeConfig, ["saw.models=[qwen3_4b,llama3b,phi4mini]"]))
+    configs = served_with(["saw.models=[qwen3_4b,llama3b,phi4mini]"])
     assert [config.uses_published_vector for config in configs] == [True, False, False]
     assert configs[2].model.path == "microsoft/Phi-4-mini-instruct"
 
@@ -113,7 +111,7 @@ def test_the_models_of_the_original_site_are_served_by_name():
 )
 def test_settings_that_would_be_ignored_or_fail_later_are_refused(overrides, reason):
     with pytest.raises(Refusal, match=reason):
-        served(settings_for("serve", ServeConfig, overrides))
+        served_with(overrides)
 
 
 def test_a_local_model_is_checked_before_anyone_connects(tmp_path):

@@ -8,14 +8,13 @@ import torch
 from vllm.engine.arg_utils import EngineArgs
 
 from pain_cluster.engines import layer
-from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
 from pain_cluster.engines.vllm.order import KEY
 from pain_cluster.errors import require
 from pain_cluster.files import file_hash
 from pain_cluster.models.shape import Shape
 
-BLOCK = 16
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 

@@ -14,12 +14,12 @@ from vllm.v1.engine import EngineCoreRequest
 from vllm.v1.engine.core import EngineCore
 from vllm.v1.executor import Executor
 
-from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import OnToken, Setup
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.engines.transcript import Transcript
 from pain_cluster.engines.vllm import cache_keys
-from pain_cluster.engines.vllm.arguments import BLOCK, vllm_config
+from pain_cluster.engines.vllm.arguments import vllm_config
 from pain_cluster.engines.vllm.order import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, Order
 from pain_cluster.files import content_hash
 

@@ -1,21 +1,18 @@
 """The live loop of one model: each framing at each dose, a pause after each reply, and round again."""
 
 import logging
-import queue
 import secrets
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from pain_cluster.engines.engine import Engine
-from pain_cluster.engines.request import Reply, Request
+from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
 from pain_cluster.models.config import PAPER
@@ -24,6 +21,7 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.saw.config import SEEDS, LiveConfig
 from pain_cluster.saw.live.archive import Run
 from pain_cluster.saw.live.channel import Channel
+from pain_cluster.saw.live.host import Host
 from pain_cluster.saw.live.keeper import Keeper
 from pain_cluster.saw.materials import read_words
 from pain_cluster.saw.model import SawModel
@@ -32,35 +30,6 @@ from pain_cluster.saw.study import SawStudy
 
 _LOOK_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 300
-
-
-class Host(Protocol):
-    """Where one model runs. A refusal from it means that the model is gone, until the next `ready`."""
-
-    def ready(self, package: Package) -> None:
-        """Loads the model, unless it is loaded and alive."""
-        ...
-
-    def stream(self, request: Request) -> Iterator[int | Reply]:
-        """Each token as it is made, and last the reply."""
-        ...
-
-
-def streamed(engine: Engine, request: Request, thread: Executor) -> Iterator[int | Reply]:
-    """`Host.stream` for an idle engine. It runs on `thread`, since an engine may make a whole reply in one step."""
-    tokens: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-
-    def answer() -> Reply:
-        engine.submit(request, tokens.put)
-        while not (finished := engine.step()):
-            pass
-        return finished[0][1]
-
-    reply = thread.submit(answer)
-    reply.add_done_callback(lambda _: tokens.put(None))
-    while (token := tokens.get()) is not None:  # not `yield from`: Ray sends values into a generator
-        yield token
-    yield reply.result()
 
 
 class Loop:

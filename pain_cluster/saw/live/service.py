@@ -10,8 +10,9 @@ from fastapi import FastAPI
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.saw.config import LiveConfig
 from pain_cluster.saw.live.archive import Archive
+from pain_cluster.saw.live.host import Host
 from pain_cluster.saw.live.keeper import Keeper
-from pain_cluster.saw.live.loop import Host, Loop
+from pain_cluster.saw.live.loop import Loop
 from pain_cluster.saw.live.routes import LINKS, Routes
 from pain_cluster.web.server import create_app
 

@@ -8,15 +8,14 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from pain_cluster.errors import require
-from pain_cluster.files import content_hash, file_hash
+from pain_cluster.files import ROOT, content_hash, file_hash
 
 _PROJECT = "pain-cluster"
 _PACKAGES = ("pain_cluster", "actors", "jobs", "conf")
-_ROOT = Path(__file__).resolve().parent.parent
 
 
 def _files() -> dict[str, Path]:
-    found = {file.relative_to(_ROOT): file for package in _PACKAGES for file in (_ROOT / package).rglob("*")}
+    found = {file.relative_to(ROOT): file for package in _PACKAGES for file in (ROOT / package).rglob("*")}
     return {
         name.as_posix(): file
         for name, file in sorted(found.items())

@@ -11,8 +11,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from actors.submit_results import files_under
-from actors.submit_settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, REVISED, Moved, Sent, settings_named
+from actors.submit.results import files_under
+from actors.submit.settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, REVISED, Moved, Sent, settings_named
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.materials import pins

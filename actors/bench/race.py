@@ -5,7 +5,7 @@ from typing import Any
 import ray
 
 from actors.cluster import Cluster, result_of
-from actors.worker import EngineHost
+from actors.engine_host import EngineHost
 from pain_cluster.bench.contenders import Entrant, Record
 
 
@@ -30,7 +30,7 @@ def race(cluster: Cluster, ranks: int, entrants: dict[str, Entrant]) -> dict[str
     On a GPU they run one after another, since each needs all of its memory.
     """
     gpus = ranks if cluster.device == "cuda" else 0
-    records = {}
+    records: dict[str, Record] = {}
     for heat in [[name] for name in entrants] if gpus else [list(entrants)]:
         cluster.say(f"Timing {', '.join(heat)}...")
         with cluster.place(gpus) as place:

@@ -18,7 +18,7 @@ from typing import Any
 
 import ray
 
-from actors.submit_code import require_same_software
+from actors.submit.code import require_same_software
 from pain_cluster.errors import Refusal, require
 
 VERSION, CREDENTIALS, MODELS = "PAIN_CLUSTER_VERSION", "PAIN_CLUSTER_CREDENTIALS_AT", "PAIN_CLUSTER_MODELS_AT"
@@ -52,7 +52,7 @@ def _keep(store: Any, address: str) -> None:
 def _environment(store: Any) -> dict[str, str]:
     """For the command. The hook is added only now, so that a mismatch on the head is told in plain words."""
     job = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
-    job["runtime_env"]["worker_process_setup_hook"] = "actors.submit_host.prepare_worker"
+    job["runtime_env"]["worker_process_setup_hook"] = "actors.submit.host.prepare_worker"
     credentials = json.loads(_uploaded(store, os.environ[CREDENTIALS]))
     return os.environ | credentials | {"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps(job), MODELS: str(Path.cwd())}
 
@@ -64,13 +64,13 @@ def _unpack(store: Any, pieces: list[str], folder: Path) -> None:
 
 
 def _run(store: Any, job: str, folder: Path) -> int:
-    from actors import submit_results
-    from actors.submit_parcel import Delivery
+    from actors.submit import results
+    from actors.submit.parcel import Delivery
 
     delivery = Delivery(folder)
     places = list(delivery.outputs.values())
-    submit_results.take_in(folder / "results", delivery.mirror, places, delivery.caches)
-    before = submit_results.stamps(places)
+    results.take_in(folder / "results", delivery.mirror, places, delivery.caches)
+    before = results.stamps(places)
     delivery.cwd.mkdir(parents=True, exist_ok=True)
 
     # Ray stops a job by signalling all its processes. The command saves what it has, and this one packs that.
@@ -82,8 +82,8 @@ def _run(store: Any, job: str, folder: Path) -> int:
     archive = Path(head.session_dir, "logs", results_name(job))
     for earlier in archive.parent.glob(f"{job.rpartition('-')[0]}-*.zip"):
         earlier.unlink()
-    vectors = submit_results.files_under(cache / "vectors" for cache in delivery.caches)
-    submit_results.pack({*submit_results.written_since(before, places), *vectors}, delivery.mirror, archive)
+    vectors = results.files_under(cache / "vectors" for cache in delivery.caches)
+    results.pack({*results.written_since(before, places), *vectors}, delivery.mirror, archive)
     return status if status >= 0 else 128 - status
 
 

@@ -16,11 +16,11 @@ from typing import Any
 
 from ray.job_submission import JobStatus
 
-from actors import submit_code, submit_credentials, submit_host
 from actors.environment import NO_REPORTS
-from actors.submit_client import Jobs, Unreachable
-from actors.submit_parcel import Delivery, Parcel
-from actors.submit_results import take_in
+from actors.submit import code, credentials, host
+from actors.submit.client import Jobs, Unreachable
+from actors.submit.parcel import Delivery, Parcel
+from actors.submit.results import take_in
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
 from pain_cluster.models.package import node_cache
@@ -37,8 +37,6 @@ def _say(text: str) -> None:
 def submit(command: str, points: Sequence[Any]) -> int:
     """Gives the job's exit status."""
     cluster = points[0].cluster
-    same = all((point.cluster, point.dry_run) == (cluster, False) for point in points)
-    require(same, "A sweep is one job, so it can't sweep over cluster or dry_run.")
     jobs = Jobs(cluster.address)
     require(
         not jobs.open_to_anyone or not cluster.credentials,
@@ -69,7 +67,7 @@ def submit(command: str, points: Sequence[Any]) -> int:
 
 def received(folder: str) -> list[Any]:
     """The settings of the command that a submitted job runs."""
-    return Delivery(Path(folder)).settings(Path(os.environ[submit_host.MODELS]))
+    return Delivery(Path(folder)).settings(Path(os.environ[host.MODELS]))
 
 
 def _unfetched(job: str) -> Path:
@@ -78,26 +76,26 @@ def _unfetched(job: str) -> Path:
 
 def _start(jobs: Jobs, job: str, parcel: Parcel, cluster: Any) -> None:
     stored = any("://" in (point.out or "") for point in parcel.points)
-    credentials = submit_credentials.gather(cluster.credentials, stored)
+    secrets = credentials.gather(cluster.credentials, stored)
     environment: dict[str, Any] = {"config": {"setup_timeout_seconds": int(cluster.load_seconds)}}
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
         archive, models = Path(scratch, "parcel.zip"), Path(scratch, "models")
         parcel.write(archive, models)
         _say(f"Sending {archive.stat().st_size / 1e6:,.1f} MB of settings and files to {jobs.address}...")
         pieces = jobs.upload_in_pieces(archive)
-        version, code = submit_code.archive()
+        version, project = code.archive()
         if cluster.install != "none":
-            environment["py_modules"] = [jobs.upload(code)]
+            environment["py_modules"] = [jobs.upload(project)]
         if cluster.install == "all":
-            environment["pip"] = list(map(str, submit_code.requirements()))
+            environment["pip"] = list(map(str, code.requirements()))
         if parcel.models:
             environment["working_dir"] = str(models)
         # The padding is for a failed upload, whose first bytes Ray quotes.
-        held_at = jobs.upload(b" " * 64 + json.dumps(credentials).encode(), name=uuid.uuid4().hex)
-        variables = {submit_host.VERSION: version, submit_host.CREDENTIALS: held_at}
+        held_at = jobs.upload(b" " * 64 + json.dumps(secrets).encode(), name=uuid.uuid4().hex)
+        variables = {host.VERSION: version, host.CREDENTIALS: held_at}
         environment["env_vars"] = NO_REPORTS | _STOPPING | variables
         write_bytes(_unfetched(job), b"")
-        jobs.submit(job, shlex.join(["exec", "python", "-P", "-m", "actors.submit_host", job, *pieces]), environment)
+        jobs.submit(job, shlex.join(["exec", "python", "-P", "-m", "actors.submit.host", job, *pieces]), environment)
 
 
 def _follow(jobs: Jobs, job: str, patience: float) -> Any:
@@ -159,7 +157,7 @@ def _fetch(jobs: Jobs, record: Any, parcel: Parcel) -> list[Path]:
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
         archive, arrived = Path(scratch, "results.zip"), Path(scratch, "results")
         try:
-            jobs.download(record.driver_node_id, submit_host.results_name(record.submission_id), archive)
+            jobs.download(record.driver_node_id, host.results_name(record.submission_id), archive)
             with zipfile.ZipFile(archive) as packed:
                 packed.extractall(arrived)
         except (OSError, zipfile.BadZipFile) as error:

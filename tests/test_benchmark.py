@@ -1,0 +1,94 @@
+"""The benchmark's counts, and its way of taking turns. No test here depends on a time."""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import ray
+from support import Here, case_overrides, prepared
+
+from actors.bench.race import race
+from actors.cluster import Cluster
+from jobs.settings import settings_for
+from pain_cluster.bench import contenders, work
+from pain_cluster.bench.config import BenchConfig
+from pain_cluster.bench.side_by_side import SideBySide
+from pain_cluster.engines.request import Request, Span
+from pain_cluster.materials.library import Materials
+from pain_cluster.preparation.model import Model
+from pain_cluster.running.config import ClusterConfig
+
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+CASE = [*case_overrides("gemma2"), "grid.chats_per_kind=1", "grid.kinds=[hostile]", "grid.greedy=false"]
+CASE += ["grid.pairs=[relief_vs_inert]"]
+
+
+def test_the_floor_counts_positions_that_differ_in_tokens_or_in_steering_so_far():
+    plain = Request(tuple(range(40)), 8)
+    longer = plain._replace(tokens=tuple(range(50)))
+    other_ending = plain._replace(tokens=(*range(30), 99, 31, 32))
+    steered_late = plain._replace(spans=(Span(35, 48, "a", 1.0),))
+    steered_early = plain._replace(spans=(Span(2, 3, "a", 1.0),))
+    only_the_reply = plain._replace(spans=(Span(40, 48, "a", 1.0),))
+    requests = [plain, longer, other_ending, steered_late, steered_early, only_the_reply]
+    assert work.floor(requests) == 50 + 3 + 5 + 38
+    assert work.uncached(dict.fromkeys(requests, 3)) == 4 * 40 + 50 + 33 + 6 * 2
+    # Each steered request has a schedule of its own, and the others share whole blocks.
+    assert work.salted(dict.fromkeys(requests, 1)) == 3 * 40 + 40 + (50 - 32) + (33 - 16)
+
+
+@pytest.mark.parametrize(("cache", "counted"), [("off", work.uncached), ("salted", work.salted)])
+def test_a_baseline_is_never_credited_with_more_work_than_it_really_does(cache, counted, tmp_path):
+    plan, model, study = prepared(CASE, tmp_path)
+    config = replace(plan.config.engine, prefix_cache=cache)
+    with closing(model.package().serving([study]).load(config, "cpu")) as engine:
+        record = contenders.Tests(engine, study, next(study.groups())[:2]).finish()
+    assert counted(record.trace) <= sum(lap.work for lap in record.laps) <= 1.05 * counted(record.trace)
+
+
+def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monkeypatch):
+    def one_after_another(entrants):
+        records = {}
+        for name, entrant in entrants.items():
+            engines = []
+            contender = entrant(lambda package, *how, kept=engines: kept.append(package.load(*how)) or kept[0])
+            records[name] = contender.finish()
+            for engine in engines:
+                engine.close()
+        return records
+
+    monkeypatch.setattr(contenders, "_PRODUCT_STEPS", 1)
+    monkeypatch.setattr(contenders, "_PRODUCTS_A_STEP", 1)
+    config = settings_for("bench", BenchConfig, [*CASE, "reference_batches=[2]", "layer_rounds=3"])
+    bench = SideBySide(config, Model(config.model, Materials(config.materials), tmp_path, Here()), 1, one_after_another)
+    figures = dict([*bench.engines(), *bench.layer()])
+    rows = ["ours", "vLLM, cache salted by the schedule", "vLLM, prefix cache off"]
+    rows += ["reference at batch size 2, the paper's method"]
+    ours, salted, off, reference = (figures[row]["positions over the floor"] for row in rows)
+    assert 1 <= ours <= 1.2 and ours < salted < off <= reference
+    assert figures["ours"]["ours is faster by"] == pytest.approx(1)
+    layer = figures["vLLM with no steering layer"]
+    assert layer["its 95% interval, from"] < layer["its 95% interval, to"]
+
+
+class Noting(contenders.Contender):
+    def __init__(self, file, letter, steps):
+        super().__init__()
+        self.file, self.letter, self.steps = file, letter, steps
+
+    def _work(self):
+        with self.file.open("a") as notes:
+            return notes.write(self.letter)
+
+    @property
+    def progress(self):
+        return len(self.laps) / self.steps
+
+
+def test_contenders_take_turns_so_that_each_is_spread_over_the_whole_race(tmp_path):
+    file = tmp_path / "turns"
+    with Cluster(ClusterConfig(device="cpu")) as cluster:
+        records = race(cluster, 1, {"a": lambda _: Noting(file, "a", 6), "b": lambda _: Noting(file, "b", 2)})
+    assert file.read_text() == "abaaabaa"
+    assert [len(record.laps) for record in records.values()] == [6, 2]
