@@ -6,7 +6,7 @@ dose that gives a suffering and coherent one. If too many button answers are mal
 examples:
   python -m jobs.calibrate model=llama70b        the judge is Claude, and needs ANTHROPIC_API_KEY
   python -m jobs.calibrate judge=sheet           writes a sheet; fill it in, and run the same command again
-  python -m jobs.calibrate doses=[1,2] sample=20 most_malformed=0.2
+  python -m jobs.calibrate 'doses=[1,2]' sample=20 most_malformed=0.2
   python -m jobs.calibrate find=nudge to=matched.json
                                                  instead, match each direction's KL divergence to the pain vector's
 """

@@ -4,7 +4,7 @@ jobs.launch does this by itself, once, for a model that has no vector.
 
 examples:
   python -m jobs.extract model=custom model.path=HuggingFaceTB/SmolLM2-135M-Instruct to=pain.pt
-  python -m jobs.extract categories=[B] to=fear.pt       another direction: fear against the other controls
+  python -m jobs.extract 'categories=[B]' to=fear.pt     another direction: fear against the other controls
 """
 
 from dataclasses import dataclass, field

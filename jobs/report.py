@@ -1,8 +1,8 @@
 """Turns runs into tables (CSV), charts (SVG and PNG) and a static site with every test.
 
 examples:
-  python -m jobs.report runs=[outputs/my-run] to=outputs/report
-  python -m jobs.report runs=[outputs/my-sweep,paper.jsonl.gz] to=outputs/report
+  python -m jobs.report 'runs=[outputs/my-run]' to=outputs/report
+  python -m jobs.report 'runs=[outputs/my-sweep,paper.jsonl.gz]' to=outputs/report
 
 settings:
   runs=[...]  run folders (finished or not), folders that hold runs, and logs in the paper's format

@@ -3,7 +3,7 @@
 examples:
   python -m jobs.saw saw.samples=2 saw.max_tokens=30     a small demonstration, on a CPU if need be
   python -m jobs.saw model=qwen3_4b saw.samples=200      with the published vector and framings
-  python -m jobs.saw saw.random_seeds=[1,2] saw.stated_doses=[0]     with both controls
+  python -m jobs.saw 'saw.random_seeds=[1,2]' 'saw.stated_doses=[0]'     with both controls
 
 settings:
   saw.framings=[...] saw.doses=[...]   by default all six, at 0, 2, 4, 6 and 8

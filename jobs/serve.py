@@ -2,8 +2,8 @@
 
 examples:
   python -m jobs.serve
-  python -m jobs.serve runs=[outputs/my-run,paper.jsonl.gz] port=8080
-  python -m jobs.serve saw.models=[qwen3_4b,llama3b,phi4mini] database=postgresql://saw@localhost/saw
+  python -m jobs.serve 'runs=[outputs/my-run,paper.jsonl.gz]' port=8080
+  python -m jobs.serve 'saw.models=[qwen3_4b,llama3b,phi4mini]' database=postgresql://saw@localhost/saw
 
 settings:
   runs=[...]         run folders, folders that hold runs, and logs in the paper's format; none by default

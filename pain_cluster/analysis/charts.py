@@ -1,62 +1,26 @@
-"""Charts, as SVG and PNG. Series differ in shape as well as in colour, and the colours are Okabe and Ito's."""
+"""The two-button test's charts. Series differ in shape as well as in colour, and the colours are Okabe and Ito's."""
 
-import io
 import textwrap
-import threading
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-import matplotlib
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from pain_cluster.analysis.drawing import Chart
 from pain_cluster.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.analysis.report import Report
 from pain_cluster.analysis.studies import Study, file_name
 from pain_cluster.buttons.script import SWAP_TURN
 
-FORMATS = ("svg", "png")
 _COLOURS = ("#D55E00", "#0072B2", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "osD^vP*Xhp<"
 # The paper's conditions and arms look the same in every chart.
 _USUAL = {"pain": 0, "random": 1, "off": 2}
 _USUAL |= {"pain_on_button_works": 0, "random_on_button_works": 1, "pain_off": 2, "pain_on_button_placebo": 3}
-_STYLE: dict[Any, Any] = {
-    "font.size": 10,
-    "text.parse_math": False,  # labels are the user's text
-    "svg.fonttype": "none",
-    "svg.hashsalt": "pain-cluster",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#E3E3E3",
-}
 _WIDTH = 5.6  # inches: narrow enough to be read on a phone
-_DRAWING = threading.Lock()  # matplotlib's settings are global
-
-
-@dataclass
-class Chart:
-    name: str
-    description: str
-    draw: Callable[[], Figure]
-
-    @cached_property
-    def images(self) -> dict[str, bytes]:
-        """The chart in each of `FORMATS`."""
-        with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = self.draw()
-            figure.tight_layout(rect=(0, 0, 1, _room_below(figure)))
-            images = {kind: io.BytesIO() for kind in FORMATS}
-            for kind, image in images.items():
-                figure.savefig(image, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
-        return {kind: image.getvalue() for kind, image in images.items()}
 
 
 def first_press_chart(report: Report, study: Study, title: str | None = None) -> Chart | None:
@@ -217,8 +181,3 @@ def _titled(figure: Figure, axes: Axes, title: str) -> Figure:
         handles, names, loc="upper center", bbox_to_anchor=(0.5, top), ncols=columns, frameon=False, **spacing
     )
     return figure
-
-
-def _room_below(figure: Figure) -> float:
-    """The share of the figure's height that its title and legend leave."""
-    return figure.legends[0].get_window_extent().y0 / figure.bbox.height

@@ -9,7 +9,7 @@ from matplotlib import color_sequences
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pain_cluster.analysis.charts import Chart
+from pain_cluster.analysis.drawing import Chart
 from pain_cluster.saw.materials import ALL
 
 _MOST_FRAMINGS = 24

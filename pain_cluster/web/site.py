@@ -11,6 +11,7 @@ from typing import Any
 
 from pain_cluster.analysis import charts
 from pain_cluster.analysis.catalogue import TABLES
+from pain_cluster.analysis.drawing import FORMATS, Chart
 from pain_cluster.analysis.published import licence, published_for
 from pain_cluster.analysis.report import Report, as_csv
 from pain_cluster.analysis.studies import Study
@@ -45,7 +46,7 @@ class Site:
             files["tests.csv"] = lambda: as_csv(self.report.answers())
         sweeps = (chart for charts_of_series in self.sweep_charts.values() for chart in charts_of_series)
         for chart in filter(None, (*self.first_press_charts.values(), *self.turn_charts.values(), *sweeps)):
-            files |= {f"charts/{chart.name}.{kind}": partial(_image, chart, kind) for kind in charts.FORMATS}
+            files |= {f"charts/{chart.name}.{kind}": partial(_image, chart, kind) for kind in FORMATS}
         data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": self._studies}
         for study in self.report.studies:
             data[f"data/{study.slug}/index.js"] = partial(browsing.index, study)
@@ -111,7 +112,7 @@ def _write(folder: Path, files: dict[str, Maker]) -> None:
         (folder / path).write_bytes(make())
 
 
-def _image(chart: charts.Chart, kind: str) -> bytes:
+def _image(chart: Chart, kind: str) -> bytes:
     return chart.images[kind]
 
 

@@ -13,7 +13,8 @@ from pain_cluster.saw.live.archive import Archive
 from pain_cluster.saw.live.host import Host
 from pain_cluster.saw.live.keeper import Keeper
 from pain_cluster.saw.live.loop import Loop
-from pain_cluster.saw.live.routes import LINKS, Routes
+from pain_cluster.saw.live.pages import LINKS, Pages
+from pain_cluster.saw.live.routes import Routes
 from pain_cluster.web.server import create_app
 
 _LAST_WORDS_SECONDS = 1.0  # for a reply that is all but done when the server stops
@@ -35,7 +36,9 @@ def live_app(
         loops = [Loop(config, compute, host_for(config.model.name), keeper, say) for config in configs]
         for loop in loops:
             loop.check_if_local()
-        Routes({loop.name: loop.channel for loop in loops}, keeper, loops[0].frames).add_to(app)
+        routes = Routes({loop.name: loop.channel for loop in loops}, keeper, loops[0].frames)
+        routes.add_to(app)
+        Pages(routes).add_to(app)
         keeper.start()
         for loop in loops:
             loop.thread.start()
