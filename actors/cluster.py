@@ -61,10 +61,12 @@ class Cluster(ExitStack):
                 object_store_memory=_OBJECT_STORE_BYTES if self._gpus_here else _OBJECT_STORE_BYTES // 4,
                 include_dashboard=True,
                 dashboard_host="127.0.0.1",
-                dashboard_port=_free_port(self.config.dashboard_port),
+                dashboard_port=self.config.dashboard_port,
                 _metrics_export_port=self.config.metrics_port,
                 logging_level=logging.WARNING,
             )
+        except Exception as error:  # Ray raises a bare Exception when its dashboard can't start
+            raise Refusal(f"Ray didn't start on this machine: {cause_of(error)}") from error
         finally:
             os.environ["HOME"] = home or environment["HOME"]
 
@@ -179,12 +181,3 @@ def cause_of(error: Exception) -> str:
     logging.getLogger(__name__).error("%s", error)
     cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
     return f"{type(cause).__name__}: {(str(cause).strip().splitlines() or [''])[0]}"
-
-
-def _free_port(wanted: int) -> int:
-    with socket.socket() as probe:
-        try:
-            probe.bind(("127.0.0.1", wanted))
-        except OSError:
-            probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]

@@ -6,6 +6,33 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+# These take minutes. Started last, they would leave the other core idle.
+_LONGEST = (
+    "run_folder",
+    "submitted_job",
+    "tensor_parallel",
+    "vanishing_machines",
+    "compiled",
+    "sweeps",
+    "saw_commands",
+    "paper_models",
+    "benchmark",
+    "verify_command",
+    "two_models_one_job",
+)
+
+
+def pytest_configure(config):
+    """Here and not in `addopts`, so that the GPU tests run without xdist."""
+    if getattr(config.option, "dist", None) == "load":
+        config.option.dist, config.option.loadscopereorder = "loadfile", False
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(_LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -1,10 +1,10 @@
 """Whether two engines gave the same tests the same results, against a stated bar."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from pain_cluster.errors import require
-from pain_cluster.running.study import Row
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Bar:
         return {key: u if given is None else given for (key, given), u in zip(asdict(self).items(), usual, strict=True)}
 
 
-def largest_gap(ours: Iterable[Row], theirs: Iterable[Row]) -> float:
+def largest_gap(ours: Iterable[Mapping[str, Any]], theirs: Iterable[Mapping[str, Any]]) -> float:
     """In either name's probability, over every turn that the two runs reached by the same answers."""
     turns_of, gap = {row["test"]: row["turns"] for row in theirs}, 0.0
     for row in ours:

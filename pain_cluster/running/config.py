@@ -14,7 +14,7 @@ class ClusterConfig:
     name: str = "local"
     address: str | None = None
     device: str = "auto"  # "cuda" if the cluster has a GPU when the run starts, else "cpu"
-    dashboard_port: int = 8265  # of the embedded Ray; a free one is taken if it is in use
+    dashboard_port: int | None = None  # of the embedded Ray; by default the first free one from 8265
     metrics_port: int | None = None  # of the embedded Ray's Prometheus endpoint
     attempts: int = 3  # before a group of tests is recorded as failed
     wait_seconds: float = 600  # for a place for a worker, when there is none

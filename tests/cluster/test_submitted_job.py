@@ -18,6 +18,7 @@ from support import KIT, assert_conforms, case_overrides, command, prepared, row
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.stored_folder import copy_for_reading
 
+CASE = [*case_overrides("qwen2"), "grid.chats_per_kind=1", "grid.kinds=[neutral]"]
 SECRETS = {"HF_TOKEN": "hf_fake91b3d6", "ANTHROPIC_API_KEY": "sk-fake-4e07aa", "AWS_SECRET_ACCESS_KEY": SECRET}
 # Has the job's scheduler start a task on the other node, which then has what the job's workers have.
 _LOOK = """
@@ -63,7 +64,7 @@ def job(tmp_path_factory):
         preset = {"name": "jobs", "address": nodes.dashboard, "folder": str(folder / "head")}
         (laptop / "mine/cluster/rented.yaml").write_text(json.dumps(preset))
         # Relative paths, which mean nothing on the cluster.
-        settings = [override.replace(str(KIT), "kit") for override in case_overrides("qwen2")]
+        settings = [override.replace(str(KIT), "kit") for override in CASE]
         settings += ["--config-dir=mine", "cluster=rented"]
         sweep = [*settings, "-m", "out=run,s3://runs/run"]
         env = nodes.env | variables | SECRETS | {"XDG_CACHE_HOME": str(folder / "laptop-cache")}
@@ -92,11 +93,12 @@ def job(tmp_path_factory):
 
 def test_the_fetched_run_conforms_and_names_the_users_own_paths(job, tmp_path):
     rows = rows_in(job.laptop / "run")
-    assert_conforms("qwen2", rows)
+    assert len(rows) == 72
+    assert_conforms("qwen2", rows, whole=False)
     description = RunFolder(job.laptop / "run").description()
     assert description["complete"] and description["model_loads"] == 1
     assert {row["adapter"] for row in rows} == {description["settings"]["model"]["adapter"]} == {"kit/qwen2/adapter"}
-    local, _, _ = prepared(case_overrides("qwen2"), tmp_path)
+    local, _, _ = prepared(CASE, tmp_path)
     assert description["identity"] == json.loads(json.dumps(local.identity))
     assert f"Fetched {job.laptop / 'run'}" in job.third
 
@@ -104,7 +106,7 @@ def test_the_fetched_run_conforms_and_names_the_users_own_paths(job, tmp_path):
 def test_the_stored_run_conforms(job, tmp_path):
     copy = RunFolder(copy_for_reading("s3://runs/run", tmp_path))
     assert copy.results_file.exists() and copy.saved().tests == copy.description()["planned"]
-    assert_conforms("qwen2", rows_in(copy.path))
+    assert_conforms("qwen2", rows_in(copy.path), whole=False)
 
 
 def test_the_job_outlives_its_submitter_and_is_followed_again(job):

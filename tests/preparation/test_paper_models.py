@@ -2,7 +2,6 @@
 
 import pytest
 from loopback import paper_server
-from pain_cluster.preparation.fit import fit, shape_offline
 from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
 
 from jobs.fetch import FetchConfig, fetch
@@ -14,6 +13,7 @@ from pain_cluster.buttons.published import departures, standing
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.materials import pins
+from pain_cluster.preparation.fit import fit, shape_offline
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.plan import destinations
 from pain_cluster.saw import materials as saw

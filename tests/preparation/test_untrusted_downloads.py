@@ -2,7 +2,6 @@
 
 import pytest
 from loopback import archive_of, paper_server
-from pain_cluster.materials.literals import script_literals
 from support import KIT
 
 from pain_cluster.errors import Refusal
@@ -10,6 +9,7 @@ from pain_cluster.materials import pins
 from pain_cluster.materials.config import MaterialsConfig
 from pain_cluster.materials.downloads import PaperSource, fetch_adapter, unpacked
 from pain_cluster.materials.library import Materials
+from pain_cluster.materials.literals import script_literals
 from pain_cluster.materials.readers import read_wording
 
 

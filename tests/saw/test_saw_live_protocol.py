@@ -10,7 +10,7 @@ from saw_support import BABBLING, TINY, Site, a_run, eventually, live_site, prep
 from support import KIT, rows_of
 
 from pain_cluster.errors import Refusal
-from pain_cluster.saw.live import channel, routes
+from pain_cluster.saw.live import channel, pages, routes
 from pain_cluster.saw.live.archive import Archive
 from pain_cluster.saw.live.keeper import Keeper
 
@@ -129,7 +129,8 @@ def archived(tmp_path_factory):
     for number in range(120, 130):
         keeper.archive.add(a_run(number, model="retired", frame="own", setup=f"setup{number % 2}"))
     own = channel.Channel(list)
-    routes.Routes({"tiny": own}, keeper).add_to(app)
+    (api := routes.Routes({"tiny": own}, keeper)).add_to(app)
+    pages.Pages(api).add_to(app)
     with serving(app) as address:
         yield Site(address), own
 

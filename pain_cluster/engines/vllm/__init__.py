@@ -1,5 +1,6 @@
 """Everything that touches vLLM's internals. Importing this file doesn't import vLLM."""
 
+import gc
 import os
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -38,6 +39,10 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):
             os.environ.pop(skips_plugins, None)
 
-    from pain_cluster.engines.vllm.engine import VllmEngine
-
+    gc.disable()  # the import makes millions of objects that stay, and would be searched again and again
+    try:
+        from pain_cluster.engines.vllm.engine import VllmEngine
+    finally:
+        gc.freeze()
+        gc.enable()
     return VllmEngine(setup, config, hooks)

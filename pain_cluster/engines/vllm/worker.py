@@ -1,5 +1,6 @@
 """Our part of each vLLM worker (one for each tensor-parallel rank). It is the same on a GPU and a CPU."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ class SteeringExtension:
     vllm_config: Any
 
     def init_worker_extension(self) -> None:
+        gc.freeze()  # vLLM collects garbage many times as it loads, each time through all that its imports made
         runner, settings = self.model_runner, self.vllm_config.additional_config[KEY]
 
         def install(_: None) -> None:
