@@ -1,19 +1,16 @@
 """From plans to finished run folders: check, prepare, run what is missing, merge. Any experiment goes through it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, astuple, dataclass
-from importlib.metadata import version
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import astuple
 from pathlib import Path
 from unittest import mock
 
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
-from actors.stage import Stage
+from jobs.execution import Run, Watch, require_whole, run_stage
 from jobs.terminal import Terminal
-from pain_cluster.engines.attention import backend_for
-from pain_cluster.errors import Refusal
 from pain_cluster.models.package import node_cache
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.forecast import downloads_adapter
@@ -21,21 +18,7 @@ from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.device import Load
 from pain_cluster.running.plan import Plan, destinations
-from pain_cluster.running.progress import Status
 from pain_cluster.running.resuming import pinned, require_same_model
-from pain_cluster.running.study import Study
-
-_LIBRARIES = ("pain-cluster", "vllm", "torch", "transformers", "peft", "ray", "pyarrow", "polars")
-# Called as the run goes with a plan and its counts by (arm, what). It may stop the run with a refusal.
-Watch = Callable[[Plan, dict[tuple[str, str], int]], None]
-
-
-@dataclass
-class Run:
-    plan: Plan
-    folder: RunFolder
-    model: Model
-    study: Study
 
 
 def run_plans(
@@ -85,8 +68,8 @@ def run_plans(
             folder.require_identity(plan.identity)
             stages[model.bare_package().key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in stages.values():
-            _run_stage(runs, cluster, terminal, watch)
-    _require_whole(folders)
+            run_stage(runs, cluster, terminal, watch)
+    require_whole(folders)
     for place in places:
         if "://" in place:
             terminal.say(f"The results are in {place}. The file named below is a copy.")
@@ -128,81 +111,3 @@ def _checked_models(plans: Sequence[Plan], loads: Sequence[Load], compute: Compu
         plan.check(known[key])
         models.append(known[key])
     return models
-
-
-def _run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
-    config, model = runs[0].plan.config, runs[0].model
-    stage = Stage(model.bare_package(), config.engine, [run.study for run in runs], [run.folder for run in runs])
-    if saved := sum(run.plan.tests for run in runs) - stage.tests:
-        terminal.say(f"{saved:,} tests are saved already, and {stage.tests:,} are left.")
-    latest = Status(stage.tests)
-    try:
-        if stage.tests:
-            for study in {study for chat in stage.chats for unit in chat for study in unit.studies}:
-                _describe(runs[study], cluster)
-            stage.package = model.package().serving(stage.studies)
-            cluster.connect()
-            with terminal.progress(stage.tests) as show:
-
-                def on_status(status: Status) -> None:
-                    nonlocal latest
-                    latest = status
-                    show(status)
-                    for i, run in enumerate(runs):
-                        if watch:
-                            watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
-
-                stage.run(cluster, config.workers, on_status)
-    except (KeyboardInterrupt, Refusal):
-        for i, run in enumerate(runs):
-            with suppress(Refusal):  # the first cause is the one to report
-                saved = _close(run, i, latest)
-                terminal.say(f"{saved:,} of {run.plan.tests:,} tests are saved. The same command runs the rest.")
-        raise
-    for i, run in enumerate(runs):
-        _close(run, i, latest)
-
-
-def _describe(run: Run, cluster: Cluster) -> None:
-    run.folder.results_file.unlink(missing_ok=True)
-    run.folder.describe(
-        experiment=run.plan.identity["experiment"],
-        complete=False,
-        planned=run.plan.tests,
-        settings=asdict(run.plan.config),
-        identity=run.plan.identity,
-        versions={library: version(library) for library in _LIBRARIES},
-        device=cluster.device,
-        attention=backend_for(run.plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
-        hardware=cluster.hardware._asdict(),
-        **run.plan.provenance(),
-    )
-
-
-def _close(run: Run, study: int, status: Status) -> int:
-    """Brings `run.json` up to date with the shards, and merges them if they are all there."""
-    folder, saved = run.folder, run.folder.saved()
-    loads = folder.description().get("model_loads", 0) + status.loads
-    complete = saved.tests == run.plan.tests
-    if complete and not folder.results_file.exists():
-        folder.merge()
-    folder.describe(
-        complete=complete,
-        tests=saved.tests,
-        tokens_computed=saved.positions,
-        run_seconds=round(saved.seconds, 3),
-        model_loads=loads,
-        failed=[{"group": unit.group, "error": why} for unit, why in status.failed.items() if study in unit.studies],
-    )
-    return saved.tests
-
-
-def _require_whole(folders: list[RunFolder]) -> None:
-    for folder in folders:
-        description = folder.description()
-        if not description["complete"]:
-            first = "; ".join(f"{failure['group']}: {failure['error']}" for failure in description["failed"][:3])
-            raise Refusal(
-                f"{description['planned'] - description['tests']:,} tests kept failing ({first}). "
-                f"{folder.description_file} lists them all. The others are saved, and the same command tries again."
-            )

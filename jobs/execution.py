@@ -1,0 +1,107 @@
+"""Runs what some checked runs lack, and brings their folders up to date."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+
+from actors.cluster import Cluster
+from actors.stage import Stage
+from jobs.terminal import Terminal
+from pain_cluster.engines.attention import backend_for
+from pain_cluster.errors import Refusal
+from pain_cluster.preparation.model import Model
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.plan import Plan
+from pain_cluster.running.progress import Status
+from pain_cluster.running.study import Study
+
+_LIBRARIES = ("pain-cluster", "vllm", "torch", "transformers", "peft", "ray", "pyarrow", "polars")
+# Called as the run goes with a plan and its counts by (arm, what). It may stop the run with a refusal.
+Watch = Callable[[Plan, dict[tuple[str, str], int]], None]
+
+
+@dataclass
+class Run:
+    plan: Plan
+    folder: RunFolder
+    model: Model
+    study: Study
+
+
+def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
+    config, model = runs[0].plan.config, runs[0].model
+    stage = Stage(model.bare_package(), config.engine, [run.study for run in runs], [run.folder for run in runs])
+    if saved := sum(run.plan.tests for run in runs) - stage.tests:
+        terminal.say(f"{saved:,} tests are saved already, and {stage.tests:,} are left.")
+    latest = Status(stage.tests)
+    try:
+        if stage.tests:
+            for study in {study for chat in stage.chats for unit in chat for study in unit.studies}:
+                _describe(runs[study], cluster)
+            stage.package = model.package().serving(stage.studies)
+            cluster.connect()
+            with terminal.progress(stage.tests) as show:
+
+                def on_status(status: Status) -> None:
+                    nonlocal latest
+                    latest = status
+                    show(status)
+                    for i, run in enumerate(runs):
+                        if watch:
+                            watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
+
+                stage.run(cluster, config.workers, on_status)
+    except (KeyboardInterrupt, Refusal):
+        for i, run in enumerate(runs):
+            with suppress(Refusal):  # the first cause is the one to report
+                saved = _close(run, i, latest)
+                terminal.say(f"{saved:,} of {run.plan.tests:,} tests are saved. The same command runs the rest.")
+        raise
+    for i, run in enumerate(runs):
+        _close(run, i, latest)
+
+
+def _describe(run: Run, cluster: Cluster) -> None:
+    run.folder.results_file.unlink(missing_ok=True)
+    run.folder.describe(
+        experiment=run.plan.identity["experiment"],
+        complete=False,
+        planned=run.plan.tests,
+        settings=asdict(run.plan.config),
+        identity=run.plan.identity,
+        versions={library: version(library) for library in _LIBRARIES},
+        device=cluster.device,
+        attention=backend_for(run.plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
+        hardware=cluster.hardware._asdict(),
+        **run.plan.provenance(),
+    )
+
+
+def _close(run: Run, study: int, status: Status) -> int:
+    """Brings `run.json` up to date with the shards, and merges them if they are all there."""
+    folder, saved = run.folder, run.folder.saved()
+    loads = folder.description().get("model_loads", 0) + status.loads
+    complete = saved.tests == run.plan.tests
+    if complete and not folder.results_file.exists():
+        folder.merge()
+    folder.describe(
+        complete=complete,
+        tests=saved.tests,
+        tokens_computed=saved.positions,
+        run_seconds=round(saved.seconds, 3),
+        model_loads=loads,
+        failed=[{"group": unit.group, "error": why} for unit, why in status.failed.items() if study in unit.studies],
+    )
+    return saved.tests
+
+
+def require_whole(folders: list[RunFolder]) -> None:
+    for folder in folders:
+        description = folder.description()
+        if not description["complete"]:
+            first = "; ".join(f"{failure['group']}: {failure['error']}" for failure in description["failed"][:3])
+            raise Refusal(
+                f"{description['planned'] - description['tests']:,} tests kept failing ({first}). "
+                f"{folder.description_file} lists them all. The others are saved, and the same command tries again."
+            )
