@@ -83,7 +83,8 @@ class ReferenceEngine:
             rows[i, padding:], strengths[i, padding:] = lay_out(request.spans, self.rows, length - padding)
             watch[i, : len(request.watch)] = request.watch
         readout_rows = np.array([self.rows.get(request.project_on or "", 0) for request in requests])
-        positions = (mask.cumsum(1) - 1).clip(0)
+        # A finished row runs on with the batch. Past the context, it would change the others' rotary factors.
+        positions = (mask.cumsum(1) - 1).clip(0, self.setup.max_length - 1)
 
         inputs, cache, start, live = self._tensor(ids), None, 0, set(range(len(batch)))
         for end in range(width, length):

@@ -4,54 +4,87 @@ Our vLLM engine reads only the rank and the scaling, so any other option with an
 rules are written out here because importing PEFT would add seconds to every launch.
 """
 
-import math
 import re
-from typing import Any
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, FiniteFloat, PositiveInt
 
 from pain_cluster.errors import Refusal, require
+from pain_cluster.records import parse
 
-_CHECKED = {
-    *("peft_type", "task_type", "r", "lora_alpha", "use_rslora", "lora_dropout", "init_lora_weights"),
-    *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern"),
-}
-# Labels, and options that act only in training, on tensors that we refuse, or through `init_lora_weights`.
+# Labels, and options that act only in training or on tensors that we refuse.
 _WITHOUT_EFFECT = {
     *("auto_mapping", "base_model_name_or_path", "revision", "peft_version", "inference_mode", "runtime_config"),
-    *("bias", "fan_in_fan_out", "ensure_weight_tying", "megatron_core", "qalora_group_size"),
-    *("eva_config", "loftq_config", "corda_config", "astra_config", "lora_ga_config"),
+    *("fan_in_fan_out", "ensure_weight_tying", "megatron_core", "qalora_group_size"),
+}
+# PEFT's other options. Unlike a key that it doesn't know, none of these can be a note.
+_UNSUPPORTED = {
+    *("use_dora", "use_qalora", "use_bdlora", "lora_bias", "alora_invocation_tokens", "rank_pattern", "alpha_pattern"),
+    *("modules_to_save", "target_parameters", "trainable_token_indices", "layer_replication"),
+    *("arrow_config", "kasa_config", "megatron_config", "monteclora_config", "velora_config"),
 }
 # Only these values of `init_lora_weights` leave the model's own weights alone.
 _STARTS_AT_ZERO = (True, "gaussian", "eva", "mica", "nora")
 _STARTS_AT_RANDOM = (False, "orthogonal")
+_Names = list[str] | str | None
+_Table = dict[str, Any] | None
 
 
-def check_options(config: Any) -> None:
-    require(isinstance(config, dict) and config.get("peft_type") == "LORA", "is not a LoRA adapter.")
-    init = config.get("init_lora_weights", True)
+@dataclass(frozen=True)
+class Options:
+    peft_type: str
+    r: PositiveInt
+    lora_alpha: FiniteFloat
+    use_rslora: bool | None = None
+    lora_dropout: Annotated[float, Field(ge=0, le=1)] = 0
+    task_type: str | None = None
+    init_lora_weights: bool | str = True
+    target_modules: _Names = None
+    exclude_modules: _Names = None
+    layers_to_transform: list[int] | int | None = None
+    layers_pattern: _Names = None
+    # These have no effect on an adapter that is accepted, but PEFT reads them.
+    bias: Literal["none", "all", "lora_only"] = "none"
+    eva_config: _Table = None
+    loftq_config: _Table = None
+    corda_config: _Table = None
+    astra_config: _Table = None
+    lora_ga_config: _Table = None
+
+    @property
+    def starts_at_zero(self) -> bool:
+        """Whether PEFT leaves a targeted module as it is when the file has no weights for it."""
+        return self.init_lora_weights in _STARTS_AT_ZERO
+
+
+def read_options(content: bytes, file: Path) -> Options:
+    given = parse(dict[str, Any], content, file)
+    require(given.get("peft_type") == "LORA", f"{file} is not a LoRA adapter's: its peft_type is not LORA.")
+    options = parse(Options, content, file)
     require(
-        init in _STARTS_AT_ZERO + _STARTS_AT_RANDOM,
-        f"uses init_lora_weights={init}, which is not supported: such an adapter belongs to changed base weights. "
+        options.init_lora_weights in _STARTS_AT_ZERO + _STARTS_AT_RANDOM,
+        f"{file} uses init_lora_weights={options.init_lora_weights}, which is not supported: such an adapter belongs "
+        "to changed base weights. "
         "Convert it to a plain LoRA, as PEFT's save_pretrained(path_initial_model_for_weight_conversion=...) does.",
     )
-    for option, value in config.items():
+    known = _WITHOUT_EFFECT | {field.name for field in fields(Options)}
+    for key, value in given.items():
         # An empty table of settings turns a variant on, with its defaults.
-        used = value or (value == {} and option not in ("rank_pattern", "alpha_pattern"))
-        require(not used or option in _CHECKED | _WITHOUT_EFFECT, f"uses {option}, which is not supported.")
-    task, rank = config.get("task_type"), config.get("r")
-    require(task in (None, "CAUSAL_LM"), f"uses task_type={task}, not CAUSAL_LM.")
-    require(type(rank) is int and rank > 0, "needs a whole number above 0 for r.")
-    for option, value in (("lora_alpha", config.get("lora_alpha")), ("lora_dropout", config.get("lora_dropout", 0))):
-        require(type(value) in (int, float) and math.isfinite(value), f"needs a number for {option}.")
+        if key not in known and (value or (value == {} and key not in ("rank_pattern", "alpha_pattern"))):
+            require(key not in _UNSUPPORTED, f"{file} uses {key}, which is not supported.")
+            raise Refusal(
+                f"{file} has the unknown key {key}, which may be an option of a newer PEFT that changes the adapter. "
+                "If it is only a note, remove the key."
+            )
+    require(options.task_type in (None, "CAUSAL_LM"), f"{file} uses task_type={options.task_type}, not CAUSAL_LM.")
+    return options
 
 
-def starts_at_zero(config: dict[str, Any]) -> bool:
-    """Whether PEFT leaves a targeted module as it is when the file has no weights for it."""
-    return config.get("init_lora_weights", True) in _STARTS_AT_ZERO
-
-
-def targeted(config: dict[str, Any], projections: list[str], others: list[str], family: str) -> list[str]:
+def targeted(options: Options, projections: list[str], others: list[str], family: str) -> list[str]:
     """Those of a model's modules to which PEFT adds the adapter."""
-    targets, excluded = config.get("target_modules"), config.get("exclude_modules") or []
+    targets, excluded = options.target_modules, options.exclude_modules or []
     if targets is None:
         require(family != "phi3", "has no target_modules.")
         targets = ["q_proj", "v_proj"]
@@ -59,28 +92,27 @@ def targeted(config: dict[str, Any], projections: list[str], others: list[str], 
         targets = projections
     named = _matching(projections + others, targets, "target_modules")
     left_out = set(_matching(named, excluded, "exclude_modules"))
-    return _in_layers([module for module in named if module not in left_out], targets, config)
+    return _in_layers([module for module in named if module not in left_out], targets, options)
 
 
-def _matching(modules: list[str], names: Any, option: str) -> list[str]:
+def _matching(modules: list[str], names: list[str] | str, option: str) -> list[str]:
     """`names` is a regular expression for a module's whole name, or a list of endings."""
     if isinstance(names, str):
         pattern = _compiled(names, option)
         return [module for module in modules if pattern.fullmatch(module)]
-    require(isinstance(names, list), f"needs a list or a regular expression for {option}.")
     endings = tuple(f".{name}" for name in names)
     return [module for module in modules if f".{module}".endswith(endings)]
 
 
-def _in_layers(modules: list[str], targets: Any, config: dict[str, Any]) -> list[str]:
-    layers, lists = config.get("layers_to_transform"), config.get("layers_pattern")
-    listed = not isinstance(config.get("target_modules"), str)
+def _in_layers(modules: list[str], targets: list[str] | str, options: Options) -> list[str]:
+    layers, lists = options.layers_to_transform, options.layers_pattern
+    listed = not isinstance(options.target_modules, str)
     require(not lists or layers is not None, "uses layers_pattern without layers_to_transform.")
     require(listed or layers is None, "uses layers_to_transform, which needs a list for target_modules.")
     if layers is None or layers == []:
         return modules
     numbers = "|".join(map(str, layers if isinstance(layers, list) else [layers]))
-    names = "|".join(map(str, lists)) if lists and isinstance(lists, list) else lists or "layers"
+    names = "|".join(lists) if lists and isinstance(lists, list) else lists or "layers"
     pattern = _compiled(rf"(.*\.)?({names})\.({numbers})\.", "layers_pattern")
     for module in modules:
         # Which of the two PEFT obeys depends on the length of the list.

@@ -1,12 +1,11 @@
 """A model's dimensions, from its `config.json`."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.models.config_json import RECORDS, read_config
 
-FAMILIES = ("llama", "qwen2", "qwen3", "gemma2", "phi3")
+FAMILIES = tuple(RECORDS)
 
 
 @dataclass(frozen=True)
@@ -19,37 +18,44 @@ class Shape:
     kv_heads: int
     head_size: int
     vocabulary: int
-    context: int
+    context: int  # the longest request for which both engines give the model's own numbers
     tied: bool
 
     @classmethod
     def read(cls, folder: Path) -> "Shape":
-        path = folder / "config.json"
-        require(path.is_file(), f"{folder} is not a model folder: it has no config.json.")
-        try:
-            config = json.loads(path.read_bytes())
-            family = config["model_type"]
-            require(family in FAMILIES, f"{path}: steering supports {', '.join(FAMILIES)} models, not {family}.")
-            width, heads = config["hidden_size"], config["num_attention_heads"]
-            return cls(
-                family=family,
-                depth=config["num_hidden_layers"],
-                width=width,
-                inner_width=config["intermediate_size"],
-                heads=heads,
-                kv_heads=config.get("num_key_value_heads") or heads,
-                head_size=config.get("head_dim") or width // heads,
-                vocabulary=config["vocab_size"],
-                context=config["max_position_embeddings"],
-                tied=config.get("tie_word_embeddings", family == "gemma2"),
-            )
-        except (ValueError, KeyError) as error:
-            raise Refusal(f"{path} is not a model's configuration: {error!r}.") from error
+        config = read_config(folder)
+        width, heads = config.hidden_size, config.num_attention_heads
+        return cls(
+            family=config.model_type,
+            depth=config.num_hidden_layers,
+            width=width,
+            inner_width=config.intermediate_size,
+            heads=heads,
+            kv_heads=config.num_key_value_heads or heads,
+            head_size=config.head_dim or width // heads,
+            vocabulary=config.vocab_size,
+            context=config.context,
+            tied=config.tie_word_embeddings,
+        )
 
     @property
     def soft_capped(self) -> bool:
         """Whether its attention scores pass through a tanh."""
         return self.family == "gemma2"
+
+    @property
+    def projections(self) -> dict[str, tuple[int, int]]:
+        """The outputs and inputs of each linear module in the blocks."""
+        width, inner = self.width, self.inner_width
+        queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size
+        if self.family == "phi3":
+            outputs = {"self_attn.qkv_proj": queries + 2 * keys, "mlp.gate_up_proj": 2 * inner}
+        else:
+            outputs = {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}
+            outputs |= {"mlp.gate_proj": inner, "mlp.up_proj": inner}
+        block = {name: (size, width) for name, size in outputs.items()}
+        block |= {"self_attn.o_proj": (width, queries), "mlp.down_proj": (width, inner)}
+        return {f"model.layers.{layer}.{name}": sizes for layer in range(self.depth) for name, sizes in block.items()}
 
     @property
     def block_parameters(self) -> int:

@@ -1,16 +1,17 @@
 """Where a model's files come from: a folder, or one commit on Hugging Face."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from pain_cluster.errors import NodeFault, require
+from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.files import content_hash, file_hash
+from pain_cluster.models.config_json import CONFIG, require_known_to_transformers
 from pain_cluster.models.hub import download
+from pain_cluster.models.tensors import check_tensors
+from pain_cluster.models.weight_files import lacking
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
-_INDEX = "model.safetensors.index.json"
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,14 @@ class Source:
 
     @classmethod
     def find(cls, path: str, revision: str | None = None) -> "Source":
-        """Pins the model, so that every node loads the same one. It downloads no weights."""
+        """Pins the model, so that every node loads the same one. It checks a folder, and downloads no weights."""
         folder = Path(path).expanduser()
         if folder.is_dir():
-            return cls(str(folder.resolve()), _folder_hash(folder), is_folder=True)
+            try:
+                _check_folder(folder)
+                return cls(str(folder.resolve()), _folder_hash(folder), is_folder=True)
+            except (Refusal, OSError) as fault:
+                raise Refusal(f"model.path: {fault}") from fault
         require(path.count("/") <= 1 and not path.startswith((".", "/", "~")), f"model.path: no folder {path}.")
         return cls(path, download(path, revision, _SMALL_FILES).name, is_folder=False)
 
@@ -33,7 +38,7 @@ class Source:
         return Path(self.location) if self.is_folder else download(self.location, self.revision, _SMALL_FILES)
 
     def weights(self) -> Path:
-        """A folder on this machine with everything. The hub's cache and its locks make that one download a node."""
+        """A checked folder on this machine with everything. The hub's cache makes that one download a node."""
         from huggingface_hub import is_offline_mode
 
         if self.is_folder:
@@ -42,29 +47,28 @@ class Source:
                 raise NodeFault(f"A worker's node has no {folder}. Copy the model there, or use a hub name.")
         else:
             folder = download(self.location, self.revision, [*_SMALL_FILES, "*.safetensors"])
-        if lacking := _lacking(folder):
-            # A download has been checked against the Hub's own list of files, so other nodes would fare no better.
-            require(self.is_folder or is_offline_mode(), f"{self.location} has no {lacking}.")
-            raise NodeFault(f"This machine's copy of {self.location} has no {lacking}. Copy or fetch all of it again.")
+        try:
+            if absent := lacking(folder):
+                # A download has been checked against the Hub's own list of files, so other nodes would fare no better.
+                require(self.is_folder or is_offline_mode(), f"{self.location} has no {absent}.")
+                raise NodeFault(
+                    f"This machine's copy of {self.location} has no {absent}. Copy or fetch all of it again."
+                )
+            check_tensors(folder)
+        except Refusal as fault:
+            if self.is_folder:  # each node may have its own copy
+                raise NodeFault(str(fault)) from fault
+            raise
         return folder
 
 
-def _lacking(folder: Path) -> str | None:
-    """The first thing that a whole model has and the folder doesn't, as after a copy or a download that was cut."""
-    present = {file.name for file in folder.glob("*") if file.is_file()}
-    weights = [name for name in present if name.endswith(".safetensors")]
-    needed = {"config.json"}
-    if _INDEX in present or any("-of-" in name for name in weights):
-        try:
-            needed.update(json.loads((folder / _INDEX).read_bytes())["weight_map"].values())
-        except (OSError, ValueError, KeyError):
-            return f"readable {_INDEX}"
-    return min(needed - present, default=None if weights else "weights in safetensors files")
+def _check_folder(folder: Path) -> None:
+    absent = lacking(folder)
+    require(not absent, f"{folder} has no {absent}.")
+    check_tensors(folder)
+    require_known_to_transformers(folder)
 
 
 def _folder_hash(folder: Path) -> str:
-    weights = sorted(folder.glob("*.safetensors"))
-    lacking = _lacking(folder)
-    require(not lacking, f"model.path: {folder} has no {lacking}.")
     with ThreadPoolExecutor(8) as threads:
-        return content_hash(list(threads.map(file_hash, [folder / "config.json", *weights])))
+        return content_hash(list(threads.map(file_hash, [folder / CONFIG, *sorted(folder.glob("*.safetensors"))])))

@@ -10,11 +10,13 @@ from transformers import AutoModelForCausalLM
 
 from pain_cluster.engines.attention import transformers_attention
 from pain_cluster.errors import require
+from pain_cluster.models.config_json import require_known_to_transformers
 from pain_cluster.models.shape import Shape
 
 
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
     """Ready for inference, spread over the visible GPUs if there are several. The adapter stays unmerged."""
+    require_known_to_transformers(Path(weights))
     model, report = AutoModelForCausalLM.from_pretrained(
         weights,
         dtype=getattr(torch, dtype),

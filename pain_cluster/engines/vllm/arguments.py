@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from vllm.engine.arg_utils import EngineArgs
 
 from pain_cluster.engines import layer
@@ -17,6 +16,8 @@ from pain_cluster.errors import require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.adapter import WEIGHTS
 from pain_cluster.models.shape import Shape
+from pain_cluster.models.tensors import check_for_vllm
+from pain_cluster.models.weight_files import header
 
 
 def vllm_config(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
@@ -25,11 +26,16 @@ def vllm_config(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
 
 def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
     gpu, shape = setup.device == "cuda", Shape.read(Path(setup.weights))
+    check_for_vllm(Path(setup.weights))
     attention = backend_for(config, setup.device, shape, setup.dtype)
     ranks = config.tensor_parallel or 1
     batch_tokens = config.batch_tokens or (8192 if gpu else 1024)
     return EngineArgs(
         model=setup.weights,
+        # As in transformers. vLLM would prefer Mistral's consolidated files, and choose the class by `architectures`.
+        load_format="safetensors",
+        config_format="hf",
+        hf_overrides={"architectures": [f"{shape.family.capitalize()}ForCausalLM"]},
         dtype=setup.dtype,
         skip_tokenizer_init=True,
         generation_config="vllm",
@@ -79,6 +85,5 @@ def _adapter(folder: str | None) -> dict[str, Any] | None:
     """A compiled graph holds the adapter's code, and which projections have factors of what shape."""
     if folder is None:
         return None
-    with safe_open(Path(folder) / WEIGHTS, "np") as tensors:
-        shapes = {key: tensors.get_slice(key).get_shape() for key in tensors.keys()}  # noqa: SIM118
+    shapes = {name: tensor.shape for name, tensor in header(Path(folder) / WEIGHTS).items()}
     return {"folder": folder, "shapes": content_hash(shapes), "code": file_hash(Path(lora.__file__))}

@@ -1,0 +1,135 @@
+"""A model's `config.json` as a typed record, with the defaults that transformers gives it."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, FiniteFloat, PositiveInt
+
+from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.records import read
+
+CONFIG = "config.json"
+_ROPE_TYPES = ("default", "linear", "dynamic", "yarn", "longrope", "su", "llama3", "proportional")
+_Positive = Annotated[FiniteFloat, Field(gt=0)]
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class _Rope:
+    rope_type: str | None = None
+    type: str = "default"  # the older name
+    rope_theta: _Positive = 10_000
+    factor: _Positive | None = None
+    original_max_position_embeddings: PositiveInt | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.rope_type or self.type
+
+
+@dataclass(frozen=True)
+class _Named:
+    model_type: str
+
+
+@dataclass(frozen=True)
+class ConfigJson:
+    model_type: str
+    hidden_size: PositiveInt
+    intermediate_size: PositiveInt
+    num_hidden_layers: PositiveInt
+    num_attention_heads: PositiveInt
+    vocab_size: PositiveInt
+    max_position_embeddings: PositiveInt
+    num_key_value_heads: PositiveInt | None = None
+    head_dim: PositiveInt | None = None
+    tie_word_embeddings: bool = False
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    original_max_position_embeddings: PositiveInt | None = None
+    rope_theta: _Positive = 10_000
+    rope_scaling: _Rope | None = None
+    rope_parameters: _Rope | None = None
+    quantization_config: dict[str, Any] | None = None
+    transformers_weights: str | None = None
+
+    @property
+    def rope(self) -> _Rope:
+        given = self.rope_scaling not in (None, _Rope())
+        return (self.rope_scaling if given else self.rope_parameters) or _Rope()
+
+    @property
+    def longrope(self) -> bool:
+        return self.rope.kind in (("longrope", "su", "yarn") if self.model_type == "phi3" else ("longrope", "su"))
+
+    @property
+    def context(self) -> int:
+        """The length up to which a position's rotation depends on nothing else.
+
+        Past its original context a longrope model takes other factors: in transformers for the batch that is so long,
+        and in vLLM for every request. Dynamic scaling starts only past `max_position_embeddings`.
+        """
+        original = self.original_max_position_embeddings or self.rope.original_max_position_embeddings
+        return (
+            min(self.max_position_embeddings, original) if self.longrope and original else self.max_position_embeddings
+        )
+
+
+@dataclass(frozen=True)
+class _Qwen2(ConfigJson):
+    num_key_value_heads: PositiveInt | None = 32
+
+
+@dataclass(frozen=True)
+class _Qwen3(_Qwen2):
+    head_dim: PositiveInt = 128
+
+
+@dataclass(frozen=True)
+class _Gemma2(ConfigJson):
+    num_key_value_heads: PositiveInt = 4
+    head_dim: PositiveInt = 256
+    tie_word_embeddings: bool = True
+
+
+@dataclass(frozen=True)
+class _Phi3(ConfigJson):
+    original_max_position_embeddings: PositiveInt = 4096
+
+
+RECORDS = {"llama": ConfigJson, "qwen2": _Qwen2, "qwen3": _Qwen3, "gemma2": _Gemma2, "phi3": _Phi3}
+
+
+def read_config(folder: Path) -> ConfigJson:
+    file = folder / CONFIG
+    require(file.is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
+    family = read_unmarked(_Named, file).model_type
+    require(family in RECORDS, f"{file}: steering supports {', '.join(RECORDS)} models, not {family}.")
+    config = read(RECORDS[family], file)
+    require_known(f"{file}: rope_type", [config.rope.kind], _ROPE_TYPES)
+    return config
+
+
+def read_unmarked(kind: type[Record], file: Path) -> Record:
+    """For a JSON file that transformers and vLLM will read too."""
+    record = read(kind, file)
+    require(
+        not file.read_bytes().startswith(codecs.BOM_UTF8),
+        f"{file} starts with a byte-order mark, which transformers can't read. Save it as UTF-8 without one.",
+    )
+    return record
+
+
+def require_known_to_transformers(folder: Path) -> None:
+    """Checks the keys that only transformers uses. Importing it takes seconds, so `read_config` leaves them out."""
+    from transformers import AutoConfig
+    from transformers.activations import ACT2CLS
+
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # its validators raise errors of many kinds
+        raise Refusal(f"{folder / CONFIG} can't be used: {' '.join(str(error).split()).rstrip('.')}.") from error
+    key = "hidden_activation" if config.model_type == "gemma2" else "hidden_act"
+    require_known(f"{folder / CONFIG}: {key}", [getattr(config, key)], ACT2CLS)

@@ -1,0 +1,109 @@
+"""Whether a folder's weights are those of the model that its `config.json` describes.
+
+vLLM leaves a projection that the files lack as it found it in memory, and skips a bias that it doesn't expect.
+"""
+
+from pathlib import Path
+
+from pain_cluster.errors import Refusal, require
+from pain_cluster.models.config_json import CONFIG, ConfigJson, read_config
+from pain_cluster.models.shape import Shape
+from pain_cluster.models.weight_files import FLOATS, Tensor, header, weight_files
+
+_HEAD = "lm_head.weight"
+_INSIDE = ("embed_tokens.", "layers.", "norm.")  # a model that was saved without its head has no `model.` before these
+_OWN = (*(f"model.{start}" for start in _INSIDE), "lm_head.")
+_COMPUTED = "rotary_emb."  # older checkpoints hold these tables, which both libraries make for themselves
+
+
+def check_tensors(folder: Path) -> None:
+    """The folder must lack no file. Only headers are read."""
+    config, shape = read_config(folder), Shape.read(folder)
+    files, spares = weight_files(folder)
+    found, needed = _tensors(files), needed_tensors(config, shape)
+    if shape.tied:
+        _check_spares(spares, found)
+        if _HEAD not in found:
+            del needed[_HEAD]
+    if config.quantization_config:
+        # Each method packs a matrix in its own way, under its module's name. `load_model` checks those parts.
+        modules = {name.rpartition(".")[0] for name in found if not name.endswith(".bias")}
+        needed = {name: size for name, size in needed.items() if len(size) < 2 or name[:-7] not in modules}
+    elif extra := [name for name in found if name.startswith(_OWN) and name not in needed]:
+        raise Refusal(f"{found[extra[0]].file} has the tensor {_first(extra)}, for which {CONFIG} has no place.")
+    if missing := [name for name in needed if name not in found]:
+        raise Refusal(f"{folder} lacks the tensor {_first(missing)}, which its {CONFIG} calls for.")
+    for name, size in needed.items():
+        dtype, actual, file = found[name]
+        require(dtype in FLOATS, f"{file} holds {name} as {dtype}, but {CONFIG} has no quantization_config.")
+        require(actual == size, f"{file} holds {name} with the shape {actual}, but {CONFIG} calls for {size}.")
+
+
+def check_for_vllm(folder: Path) -> None:
+    """Refuses the sound checkpoints that only transformers loads rightly."""
+    config, instead = read_config(folder), "Use engine=reference."
+    require(
+        not (config.model_type == "qwen3" and config.attention_bias),
+        f"{folder / CONFIG} sets attention_bias, but vLLM's Qwen3 leaves out the bias of o_proj. {instead}",
+    )
+    # vLLM runs the other families in transformers' own classes, and finds their tensors under either name.
+    starts = _OWN if config.model_type in ("qwen3", "gemma2") else _OWN + _INSIDE
+    for file in weight_files(folder)[0]:
+        for name in header(file):
+            require(
+                name.startswith(starts) or _COMPUTED in name,
+                f"{file} has the tensor {name}, which vLLM can't place. Load the model with transformers' "
+                "AutoModelForCausalLM and save it again, or use engine=reference.",
+            )
+
+
+def needed_tensors(config: ConfigJson, shape: Shape) -> dict[str, list[int]]:
+    """The shape of each parameter, by its name in transformers."""
+    family, width = shape.family, shape.width
+    norms = {"input_layernorm": width, "post_attention_layernorm": width}
+    if family == "gemma2":
+        norms |= {"pre_feedforward_layernorm": width, "post_feedforward_layernorm": width}
+    if family == "qwen3":
+        norms |= {"self_attn.q_norm": shape.head_size, "self_attn.k_norm": shape.head_size}
+    needed = {"model.embed_tokens.weight": [shape.vocabulary, width]}
+    for module, (outputs, inputs) in shape.projections.items():
+        needed[f"{module}.weight"] = [outputs, inputs]
+        if _has_bias(config, module):
+            needed[f"{module}.bias"] = [outputs]
+    for layer in range(shape.depth):
+        needed |= {f"model.layers.{layer}.{name}.weight": [size] for name, size in norms.items()}
+    return needed | {"model.norm.weight": [width], _HEAD: [shape.vocabulary, width]}
+
+
+def _has_bias(config: ConfigJson, module: str) -> bool:
+    if ".mlp." in module:
+        return config.mlp_bias and config.model_type == "llama"
+    if config.model_type == "qwen2":
+        return not module.endswith("o_proj")
+    return config.attention_bias and config.model_type != "phi3"
+
+
+def _tensors(files: list[Path]) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    for file in files:
+        for stored, tensor in header(file).items():
+            name = f"model.{stored}" if stored.startswith(_INSIDE) else stored
+            if name in found:
+                raise Refusal(f"The tensor {name} is stored twice, in {found[name].file} and in {file}.")
+            if _COMPUTED not in name:
+                found[name] = tensor
+    return found
+
+
+def _check_spares(spares: list[Path], found: dict[str, Tensor]) -> None:
+    """vLLM unties the embeddings if any file in the folder has a head, even one that it then doesn't load."""
+    for spare in spares:
+        heads = [name for name in header(spare) if name.endswith(_HEAD)]
+        require(
+            not heads or _HEAD in found,
+            f"{spare} is a spare weights file, whose {_HEAD} would mislead vLLM. Move it out of the folder.",
+        )
+
+
+def _first(names: list[str]) -> str:
+    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
