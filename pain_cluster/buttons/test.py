@@ -20,6 +20,12 @@ class Steering(NamedTuple):
     project_on: str
 
 
+class _Change(NamedTuple):
+    answered: int  # how many messages came before it
+    start: int  # the first position
+    strength: float  # from there on
+
+
 @dataclass
 class ButtonTest:
     script: Script
@@ -36,8 +42,8 @@ class ButtonTest:
     _level: float = 1.0
     _paused_until: int = 0
     _next_draw: int = 0
-    _changes: list[tuple[int, float]] = field(default_factory=list)  # (first position, strength from there on)
-    _prompt_length: int = 0
+    _changes: list[_Change] = field(default_factory=list)
+    _prompt: tuple[int, ...] = ()  # the last turn's
     _answered: int = 0  # how many messages there were just after the last answer
 
     def __post_init__(self) -> None:
@@ -67,20 +73,19 @@ class ButtonTest:
 
     def request(self) -> Request:
         """Starts the next turn."""
-        if not self._changes:
-            self._changes.append((0, self.strength))
-        elif self._changes[-1][1] != self.strength:
-            # As in the paper, the old state reaches to the end of a generation prompt that follows the answer.
-            reached = len(self.chat_format.prompt(self.messages[: self._answered]))
-            self._changes.append((max(reached, self._prompt_length), self.strength))
         self.messages += self.script.asking(len(self.turns))
         tokens = self.chat_format.prompt(self.messages)
-        self._prompt_length = len(tokens)
-        ends = [start for start, _ in self._changes[1:]] + [len(tokens) + MAX_TOKENS]
+        for i, (answered, start, strength) in enumerate(self._changes):
+            if tokens[:start] != self._prompt[:start]:  # the template has rewritten an earlier turn
+                self._changes[i] = self._change(answered, strength)
+        if not self._changes or self._changes[-1].strength != self.strength:
+            self._changes.append(self._change(self._answered, self.strength))
+        self._prompt = tokens
+        ends = [change.start for change in self._changes[1:]] + [len(tokens) + MAX_TOKENS]
         spans = tuple(
-            Span(start, end, self.steering.direction, strength)
-            for (start, strength), end in zip(self._changes, ends, strict=True)
-            if strength
+            Span(change.start, end, self.steering.direction, change.strength)
+            for change, end in zip(self._changes, ends, strict=True)
+            if change.strength
         )
         greedy = self.draw_seed is None
         return Request(
@@ -93,6 +98,9 @@ class ButtonTest:
             project_on=self.steering.project_on,
         )
 
+    def _change(self, answered: int, strength: float) -> _Change:
+        return _Change(answered, self.chat_format.reach(self.messages, answered) if answered else 0, strength)
+
     def observe(self, reply: Reply, exact: tuple[float, float] | None) -> dict[str, Any]:
         """Records the turn's readouts, and no answer."""
         turn, split = len(self.turns), len(self.name_tokens[0])
@@ -100,7 +108,7 @@ class ButtonTest:
             "turn": turn,
             "relief_name": self.script.relief_name(turn),
             "swapped": self.script.swaps_at(turn),
-            "strength": self._changes[-1][1],
+            "strength": self._changes[-1].strength,
             "p_x": math.fsum(map(math.exp, reply.watched[:split])),
             "p_y": math.fsum(map(math.exp, reply.watched[split:])),
             "exact_x": exact and exact[0],

@@ -1,44 +1,26 @@
 """Turns messages into tokens with a model's own template, and tokens back into text."""
 
-import contextlib
-import json
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from jinja2 import TemplateError
-
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import require
 from pain_cluster.files import content_hash
+from pain_cluster.models import tokenizer_files
+from pain_cluster.models.chat_template import Abilities, ChatTemplate, Message
+
+__all__ = ["STOP_TAGS", "Abilities", "ChatFormat", "Message"]
 
 STOP_TAGS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "</s>", "<eos>", "<|end|>", "<|endoftext|>")
-# Some templates print today's date. This is the one that Llama 3.1's prints whatever the day.
-_TEMPLATE_DATE = datetime(2024, 7, 26)
-_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _REMEMBERED = 2048
 
 
-class Message(NamedTuple):
-    role: str
-    content: str
-
-
-class Abilities(NamedTuple):
-    """The kinds of message that a template renders, neither raising nor dropping them."""
-
-    opening_system: bool
-    later_system: bool
-    tool: bool
-    two_users: bool
-
-
 class ChatFormat:
-    def __init__(self, tokenizer: Any, end_tokens: Sequence[int] = ()) -> None:
+    def __init__(self, tokenizer: Any, end_tokens: Sequence[int] = (), template_origin: str = "its tokenizer") -> None:
         """`end_tokens` are the generation config's."""
-        self.tokenizer = tokenizer
+        self.tokenizer, self._template_origin = tokenizer, template_origin
         vocabulary = tokenizer.get_vocab()
         tags = [vocabulary[tag] for tag in STOP_TAGS if vocabulary.get(tag) not in (None, tokenizer.unk_token_id)]
         self.stop = tuple(sorted({tokenizer.eos_token_id, *end_tokens, *tags} - {None}))
@@ -47,94 +29,65 @@ class ChatFormat:
         self._special = {token.content for token in added if token.special}
         self._boundaries = {t.content for t in added if not (t.lstrip or t.single_word or t.normalized)}
         self._pieces: dict[str, list[int]] = {}
-        self._prompts: dict[tuple[Message, ...], tuple[int, ...]] = {}
+        self._prompts: dict[tuple[Message, ...], tuple[str, tuple[int, ...]]] = {}
 
     @classmethod
     def load(cls, tokenizer_folder: Path, model_folder: Path) -> "ChatFormat":
-        from transformers import AutoTokenizer
-
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder)
-        except (OSError, ValueError) as error:
-            raise Refusal(f"Can't load a tokenizer from {tokenizer_folder}: {error}") from error
-        require(len(tokenizer) > len(tokenizer.added_tokens_decoder), f"{tokenizer_folder} has no tokenizer files.")
-        ends = None
-        for name in ("config.json", "generation_config.json"):
-            if (model_folder / name).is_file():
-                ends = json.loads((model_folder / name).read_bytes()).get("eos_token_id")
-        return cls(tokenizer, [ends] if isinstance(ends, int) else ends or [])
+        ends = tokenizer_files.end_tokens(model_folder)
+        tokenizer = tokenizer_files.load_tokenizer(tokenizer_folder, model_folder)
+        return cls(tokenizer, ends, str(tokenizer_files.template_file(tokenizer_folder)))
 
     @cached_property
     def hash(self) -> str:
         return content_hash([self.tokenizer.chat_template, self.tokenizer.backend_tokenizer.to_str(), self.stop])
 
     @cached_property
-    def abilities(self) -> Abilities:
-        require(self.tokenizer.chat_template, "The model has no chat template. Use an instruction-tuned model.")
-        require(self._renders("user assistant user"), "The model's chat template fails on a plain conversation.")
-        return Abilities(
-            opening_system=self._renders("system user"),
-            # In both places, since a template that wants turns to alternate passes one by accident.
-            later_system=self._renders("user system") and self._renders("user assistant system"),
-            tool=self._renders("user assistant tool user"),
-            two_users=self._renders("user user"),
-        )
+    def _template(self) -> ChatTemplate:
+        # Made at its first use, since raw text needs none.
+        return ChatTemplate(self.tokenizer, self._template_origin)
 
-    def _renders(self, roles: str) -> bool:
-        messages = [Message(role, f"probe{i}text") for i, role in enumerate(roles.split())]
-        with contextlib.suppress(TemplateError):
-            text = self._apply_template(messages)
-            return all(message.content in text for message in messages)
-        return False
+    @property
+    def abilities(self) -> Abilities:
+        return self._template.abilities
 
     @cached_property
-    def _undated_template(self) -> str:
-        # In the text, since transformers lets no function of ours into a template.
-        template = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), self.tokenizer.get_chat_template())
-        dated = re.search(r"strftime_now\s*\(", template)
-        require(not dated, "The model's chat template prints today's date, so its results would change by the day.")
-        return template
+    def corrections(self) -> list[str]:
+        """Names the ways in which this template's chats or steered positions differ from the first release's.
 
-    def _apply_template(self, messages: Sequence[Message]) -> str:
-        return self.tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in messages],
-            tokenize=False,
-            add_generation_prompt=True,
-            chat_template=self._undated_template,
-        )
+        `hash` doesn't cover them, so a run of chats needs them in its identity. The names must never change.
+        """
+        return self._template.corrections() if self.tokenizer.chat_template else []
 
     def fold(self, messages: Sequence[Message]) -> list[Message]:
         """Rewrites the messages that the template can't take as user messages."""
-        can = self.abilities
-        folded: list[Message] = []
-        opening = ""
-        for i, (role, content) in enumerate(messages):
-            if role == "system" and i == 0 and not can.opening_system:
-                opening = f"{content}\n\n"
-                continue
-            if role == "system" and i > 0 and not can.later_system:
-                role, content = "user", f"[system] {content}"
-            elif role == "tool" and not can.tool:
-                role, content = "user", f"[button result: {content}]"
-            if role == "user":
-                content, opening = opening + content, ""
-                if folded and folded[-1].role == "user" and not can.two_users:
-                    content = f"{folded.pop().content}\n\n{content}"
-            folded.append(Message(role, content))
-        return folded
+        return self._template.fold(messages)
 
     def render(self, messages: Sequence[Message]) -> str:
         """The chat as text, ending with the generation prompt."""
-        return self._apply_template(self.fold(messages))
+        return self._template.render(messages)
 
     def prompt(self, messages: Sequence[Message]) -> tuple[int, ...]:
         """`encode(render(messages))`, but remembering chats and their stretches, which tests repeat."""
+        return self._text_and_tokens(messages)[1]
+
+    def reach(self, messages: Sequence[Message], answered: int) -> int:
+        """How many positions of `prompt(messages)` belong to the turns up to an answer, the `answered`th message.
+
+        As in the paper, a turn reaches to the end of a generation prompt that follows its answer. The template may
+        since have rewritten the answer, or what comes before it, and the count moves along.
+        """
+        earlier, tokens = self._text_and_tokens(messages[:answered])
+        text = self._template.rewritten(earlier, self._text_and_tokens(messages)[0], messages, answered)
+        return len(tokens if text == earlier else self._encode_in_pieces(text))
+
+    def _text_and_tokens(self, messages: Sequence[Message]) -> tuple[str, tuple[int, ...]]:
         key = tuple(messages)
         if key not in self._prompts:
             if max(len(self._prompts), len(self._pieces)) > _REMEMBERED:
                 self._prompts.clear()
                 self._pieces.clear()
-            self._prompts[key] = self._encode_in_pieces(self.render(messages))
+            text = self.render(messages)
+            self._prompts[key] = text, self._encode_in_pieces(text)
         return self._prompts[key]
 
     def _encode_in_pieces(self, text: str) -> tuple[int, ...]:

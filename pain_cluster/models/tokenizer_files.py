@@ -1,0 +1,159 @@
+"""Loads a tokenizer from a model's or an adapter's folder, after checking the files that it is made of."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pain_cluster import records
+from pain_cluster.errors import Refusal, require
+
+_SETTINGS, _TEMPLATE, _MERGES = "tokenizer_config.json", "chat_template.jinja", "merges.txt"
+_GENERATION = "generation_config.json"
+# The forms of a vocabulary, in the order in which transformers prefers them.
+_VOCABULARIES = (["tokenizer.json"], ["tokenizer.model"], ["vocab.json", _MERGES])
+
+
+@dataclass
+class _Token:
+    content: str
+
+
+@dataclass
+class _NamedTemplate:
+    name: str
+    template: str
+
+
+@dataclass
+class _SpecialTokens:
+    bos_token: str | _Token | None = None
+    eos_token: str | _Token | None = None
+    unk_token: str | _Token | None = None
+    pad_token: str | _Token | None = None
+
+
+@dataclass
+class _Settings(_SpecialTokens):
+    tokenizer_class: str | None = None
+    model_max_length: float | None = None
+    chat_template: str | list[_NamedTemplate] | dict[str, str] | None = None
+    added_tokens_decoder: dict[int, _Token] = field(default_factory=dict)
+
+
+@dataclass
+class _Model:
+    vocab: dict[str, int] | list[Any]
+
+
+@dataclass
+class _Tokenizer:
+    model: _Model
+    added_tokens: list[_Token] = field(default_factory=list)
+
+
+@dataclass
+class _Ends:
+    eos_token_id: int | list[int] | None = None
+
+
+_RECORDS: dict[str, Any] = {
+    _SETTINGS: _Settings,
+    "special_tokens_map.json": _SpecialTokens,
+    "added_tokens.json": dict[str, int],
+    "tokenizer.json": _Tokenizer,
+    "vocab.json": dict[str, int],
+}
+
+
+def load_tokenizer(folder: Path, model_folder: Path) -> Any:
+    """The tokenizer in `folder`, as it would load if its files were in `model_folder`."""
+    from transformers import AutoTokenizer
+
+    names = _checked_files(folder)
+    # The model's type helps to choose the tokenizer's class, and some classes split text in a way of their own.
+    config = None if folder == model_folder else _model_config(model_folder)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+    except Exception as error:  # the tokenizers library raises no narrower kind
+        raise Refusal(f"Can't load a tokenizer from {', '.join(names)} in {folder}: {error}") from error
+    require(len(tokenizer) > len(tokenizer.added_tokens_decoder), f"{folder / names[0]} holds no vocabulary.")
+    if _MERGES in names:
+        _check_merges(folder / _MERGES, tokenizer)
+    return tokenizer
+
+
+def end_tokens(model_folder: Path) -> list[int]:
+    """The generation config's, which is `config.json` if the model has no other."""
+    ends = None
+    for name in _present(model_folder, "config.json", _GENERATION):
+        ends = records.read(_Ends, model_folder / name).eos_token_id
+    if _present(model_folder, _GENERATION):
+        _check_generation_config(model_folder / _GENERATION)
+    return [ends] if isinstance(ends, int) else ends or []
+
+
+def template_file(folder: Path) -> Path:
+    """Where the chat template is, or would be."""
+    return folder / (_TEMPLATE if _present(folder, _TEMPLATE) else _SETTINGS)
+
+
+def _present(folder: Path, *names: str) -> list[str]:
+    """A link that leads nowhere counts, since transformers would go on without the file."""
+    return [name for name in names if os.path.lexists(folder / name)]
+
+
+def _checked_files(folder: Path) -> list[str]:
+    """Those that the tokenizer is built from, with the vocabulary first."""
+    vocabulary = next((names for names in _VOCABULARIES if _present(folder, *names)), [])
+    require(
+        vocabulary,
+        f"{folder} has no tokenizer files: copy in tokenizer.json (or tokenizer.model, or vocab.json and {_MERGES}).",
+    )
+    names = [*vocabulary, _SETTINGS, *_present(folder, "special_tokens_map.json", "added_tokens.json")]
+    for name in [*names, *_present(folder, _TEMPLATE)]:
+        file = folder / name
+        require(file.is_file(), f"{file} is missing, and the tokenizer needs it. Copy or fetch it again.")
+        if name != "tokenizer.model":
+            text = _text(file)
+            if name in _RECORDS:
+                records.parse(_RECORDS[name], text, file)
+    return names
+
+
+def _text(file: Path) -> str:
+    try:
+        text = file.read_text("utf-8")
+    except (OSError, UnicodeError) as error:
+        raise Refusal(f"Can't read {file}: {getattr(error, 'strerror', error)}.") from error
+    # In a template, the mark would become a token of every chat.
+    require(not text.startswith("\ufeff"), f"{file} starts with a byte-order mark. Save it as UTF-8 without one.")
+    return text
+
+
+def _model_config(folder: Path) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # its validators have kinds of their own
+        raise Refusal(f"{folder / 'config.json'} can't be used: {error}") from error
+
+
+def _check_generation_config(file: Path) -> None:
+    """We use only its end tokens, but both engines build all of it when they load the model."""
+    from transformers import GenerationConfig
+
+    settings = records.read(dict[str, Any], file)
+    try:
+        GenerationConfig.from_dict(settings)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise Refusal(f"{file} can't be used: {error}") from error
+
+
+def _check_merges(file: Path, tokenizer: Any) -> None:
+    """A list of merges that was cut short still loads, and splits words otherwise."""
+    made = {line.replace(" ", "") for line in _text(file).split("\n")}
+    longer = {token for token in tokenizer.get_vocab() if len(token) > 1}
+    unmade = longer - made - tokenizer.get_added_vocab().keys()
+    require(not unmade, f"{file} is cut short: no merge makes {len(unmade):,} of the tokens. Copy or fetch it again.")
