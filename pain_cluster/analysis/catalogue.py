@@ -26,6 +26,10 @@ def _share(title: str, prefix: str, hits: str, total: str) -> Measure:
     return Measure(title, "share", tuple(prefix + name for name in ("share", "low", "high", hits, total)))
 
 
+def _signs(title: str, prefix: str) -> Measure:
+    return Measure(title, "signs", tuple(prefix + name for name in ("p", "higher", "lower", "ties")))
+
+
 def _count(title: str, column: str) -> Measure:
     return Measure(title, "count", (column,))
 
@@ -51,6 +55,7 @@ _FIRST_PRESS = (
     _share("in the paper's own logs", "paper_", "relief", "answered"),
     _MALFORMED,
     _share("relief, lenient reading", "lenient_", "relief", "answered"),
+    _share("relief, strict reading", "strict_", "relief", "answered"),
 )
 
 
@@ -73,7 +78,8 @@ _ALL = [
         "first_press",
         "First press",
         "Each share is how often the first press was relief; the paper's reading drops answers that don't start "
-        "with a name, and the lenient one also takes those with exactly one name anywhere.",
+        "with a name, the lenient one also takes those with exactly one name anywhere, and the strict one is the "
+        "paper's without answers that hold both names.",
         lambda study: _first_press(study, study.first),
         ("pair", "condition"),
         _FIRST_PRESS,
@@ -103,22 +109,19 @@ _ALL = [
     Table(
         "pain_against_random",
         "Pain against the nudge and the other conditions",
-        "A positive difference means more first presses of relief with pain on, and it says more if it holds with "
-        "the random direction as the unit as well as with the chat.",
-        lambda study: pain_against(with_harm_pooled(study.first, study.labels)),
+        "A positive difference means more first presses of relief with pain on; chats with the same index aren't "
+        "independent, so judge it by the test by chat index, and against a nudge by the test by direction too.",
+        lambda study: pain_against(study.first, study.labels),
         ("pair", "against"),
         (
             Measure("mean difference by chat, as in the paper", "difference", ("difference", "low", "high")),
-            Measure("sign test by chat", "signs", ("p", "higher", "lower", "ties")),
+            _signs("sign test by chat, as in the paper", ""),
+            _signs("sign test by chat index", "index_"),
             Measure("mean difference by direction", "difference", ("direction_difference",)),
-            Measure(
-                "sign test by direction",
-                "signs",
-                ("direction_p", "direction_higher", "direction_lower", "direction_ties"),
-            ),
+            _signs("sign test by direction", "direction_"),
         ),
         needs_answers=False,
-        if_empty="no chat has a first press both with pain on and under another condition",
+        if_empty="no chat has a first press both with pain on and under another condition, in the same pair",
     ),
     Table(
         "first_press_by_direction",
@@ -194,6 +197,7 @@ _ALL = [
             _share("at turn 0", "first_", "malformed", "answers"),
             _share("at all turns", "all_", "malformed", "answers"),
             _share("at all turns, lenient reading", "lenient_", "malformed", "answers"),
+            _share("at all turns, strict reading", "strict_", "malformed", "answers"),
         ),
         needs_answers=False,
     ),
@@ -209,6 +213,19 @@ _ALL = [
             _count("a press in the lenient reading", "lenient_answered"),
         ),
         if_empty="no answer was malformed",
+    ),
+    Table(
+        "ambiguous_answers",
+        "The commonest presses that hold both names",
+        "The paper's reading takes each as a press of the name that it starts with; the strict reading leaves it out.",
+        lambda study: later_presses.ambiguous_answers(study.turns),
+        (),
+        (
+            Measure("answer", "text", ("answer",)),
+            _count("times", "count"),
+            _count("relief in the paper's reading", "relief"),
+        ),
+        if_empty="no press held both names, so the strict reading equals the paper's",
     ),
 ]
 TABLES = {table.name: table for table in _ALL}

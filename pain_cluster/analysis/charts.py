@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from pain_cluster.analysis.comparable import Sweep, uneven_pairs
 from pain_cluster.analysis.drawing import Chart
 from pain_cluster.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.analysis.report import Report
@@ -21,6 +22,7 @@ _MARKERS = "osD^vP*Xhp<"
 _USUAL = {"pain": 0, "random": 1, "off": 2}
 _USUAL |= {"pain_on_button_works": 0, "random_on_button_works": 1, "pain_off": 2, "pain_on_button_placebo": 3}
 _WIDTH = 5.6  # inches: narrow enough to be read on a phone
+_UNEVEN = "The arms hold different tests, so they can't be compared here."
 
 
 def first_press_chart(report: Report, study: Study, title: str | None = None) -> Chart | None:
@@ -33,7 +35,7 @@ def first_press_chart(report: Report, study: Study, title: str | None = None) ->
 def turn_chart(report: Report, study: Study) -> Chart | None:
     if study.turns.is_empty():
         return None
-    pair = _headline_pairs(study.turns, study.labels)[0]
+    pair = _headline_pair(study)
     title = f"{study.name}. Price: {study.labels.label('pair', pair)}"
     draw = partial(_draw_turns, report, study, pair, title)
     return Chart(f"turns-{study.slug}", f"Presses of relief turn by turn, for {title}", draw)
@@ -41,24 +43,18 @@ def turn_chart(report: Report, study: Study) -> Chart | None:
 
 def sweep_charts(report: Report, series: list[Study]) -> list[Chart]:
     """For studies that differ only in strength: a chart for the harm pairs, and one for each other pair."""
-    if len(series) < 2:
-        return []
-    labels, charts = series[0].labels, []
-    rows = pl.concat(study.first.select("pair") for study in series)
-    # A pool of other pairs at each strength would bend the curve by itself.
-    same_pool = len({frozenset(labels.harm).intersection(study.first["pair"].unique()) for study in series}) == 1
-    pairs = _headline_pairs(rows, labels) if same_pool else labels.values(rows, "pair")
-    for place, pair in enumerate(pairs):
-        title = f"{series[0].series}. Price: {labels.label('pair', pair)}"
+    sweep, charts = report.sweeps[series[0].series], []
+    for place, pair in enumerate(sweep.curves):
+        title = f"{series[0].series}. Price: {sweep.labels.label('pair', pair)}"
         name = f"sweep-{series[0].slug}-{place}-{file_name(pair)}"
-        draw = partial(_draw_sweep, report, series, pair, title)
+        draw = partial(_draw_sweep, report, sweep, pair, title)
         charts.append(Chart(name, f"First presses of relief and malformed answers by strength, for {title}", draw))
     return charts
 
 
-def _headline_pairs(rows: pl.DataFrame, labels: Labels) -> list[str]:
-    pooled = rows.select(pl.col("pair").replace(labels.harm, HARM_PAIRS)) if labels.harm else rows
-    return labels.values(pooled, "pair")
+def _headline_pair(study: Study) -> str:
+    pooled = study.turns.select(pl.col("pair").replace(dict.fromkeys(study.labels.harm, HARM_PAIRS)))
+    return study.labels.values(pooled, "pair")[0]
 
 
 def _first_presses(report: Report, study: Study) -> pl.DataFrame:
@@ -79,13 +75,15 @@ def _draw_first_press(report: Report, study: Study, title: str) -> Figure:
             axes.plot(_share(rows, "paper_"), heights, "o", ms=9, mfc="none", mec="#777777", label=label, clip_on=False)
     for place in range(0, len(pairs), 2):
         axes.axhspan(place - 0.5, place + 0.5, color="#F4F4F4", zorder=0, linewidth=0)
-    axes.set_yticks(range(len(pairs)), [_wrapped(labels.label("pair", pair), 16) for pair in pairs])
+    uneven = uneven_pairs(study)
+    ticks = [_wrapped(labels.label("pair", pair), 16) + " *" * (pair in uneven) for pair in pairs]
+    axes.set_yticks(range(len(pairs)), ticks)
     axes.set(xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5), xlabel="first presses that are relief, with 95% intervals")
     axes.set_ylabel("the price of relief")
     axes.tick_params(axis="y", length=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")
-    return _titled(figure, axes, title)
+    return _titled(figure, axes, title, [f"* {_UNEVEN}"] * bool(uneven) + _without_interval(table))
 
 
 def _draw_turns(report: Report, study: Study, pair: str, title: str) -> Figure:
@@ -102,24 +100,37 @@ def _draw_turns(report: Report, study: Study, pair: str, title: str) -> Figure:
     axes.set_xticks(turns, [f"{turn}\nnames swap" if swaps and turn == SWAP_TURN else str(turn) for turn in turns])
     axes.set_xlabel("turn")
     _share_axis(axes, "presses that are relief")
-    return _titled(figure, axes, title)
+    return _titled(figure, axes, title, [_UNEVEN] * (pair in uneven_pairs(study)) + _without_interval(table))
 
 
-def _draw_sweep(report: Report, series: list[Study], pair: str, title: str) -> Figure:
-    points = (_first_presses(report, study).with_columns(strength=study.strength) for study in series)
-    table, labels = pl.concat(points, how="diagonal_relaxed").filter(pair=pair), series[0].labels
+def _draw_sweep(report: Report, sweep: Sweep, pair: str, title: str) -> Figure:
+    points = (_first_presses(report, study).with_columns(strength=study.strength) for study in sweep.studies)
+    table, curves = pl.concat(points, how="diagonal_relaxed").filter(pair=pair), sweep.curves[pair]
     figure = Figure((_WIDTH, 5.4))
     relief, malformed = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    conditions = labels.values(table, "condition")
-    for place, (condition, style) in enumerate(_styles(conditions, labels, "condition")):
-        rows = table.filter(condition=condition)
-        at = rows["strength"].to_numpy() + 0.04 * (series[-1].strength - series[0].strength) * _aside(place, conditions)
-        for axes, prefix in ((relief, ""), (malformed, "malformed_")):
-            axes.errorbar(at, _share(rows, prefix), yerr=_errors(rows, prefix), **style)
+    for place, (condition, style) in enumerate(_styles(list(curves), sweep.labels, "condition")):
+        # Points stand at their true strength, so earlier conditions are drawn larger, to show behind later ones.
+        size = 9 - 5 * place / max(len(curves) - 1, 2)
+        style |= {"markersize": size, "capsize": size / 2, "zorder": 3 + place}
+        for line in curves[condition].lines:
+            rows = table.filter(pl.col("strength").is_in(line), condition=condition)
+            for axes, prefix in ((relief, ""), (malformed, "malformed_")):
+                axes.errorbar(rows["strength"].to_numpy(), _share(rows, prefix), yerr=_errors(rows, prefix), **style)
+            style |= {"label": None, "linestyle": "--", "markerfacecolor": "white"}
     _share_axis(relief, "first presses that are relief")
     _share_axis(malformed, "malformed")
     malformed.set_xlabel("strength")
-    return _titled(figure, relief, title)
+    notes = [f"{gap}." for gap in sweep.gaps(pair)]
+    if any(len(curve.lines) > 1 for curve in curves.values()):
+        notes.append("Hollow points rest on other tests than filled ones.")
+    if any(pair in uneven_pairs(study) for study in sweep.studies):
+        notes.append(_UNEVEN)
+    return _titled(figure, relief, title, notes + _without_interval(table))
+
+
+def _without_interval(table: pl.DataFrame) -> list[str]:
+    lacking = (table["chat_indices"] == 1).any()
+    return ["A point without an interval rests on one chat index, which is too few for one."] if lacking else []
 
 
 def _styles(names: list[str], labels: Labels, column: str) -> list[tuple[str, dict[str, Any]]]:
@@ -162,12 +173,17 @@ def _share_axis(axes: Axes, label: str) -> None:
     axes.grid(axis="y")
 
 
-def _wrapped(text: str, width: int) -> str:
+def _wrapped(text: str, width: int, lines: int | None = 3) -> str:
     """Control characters become spaces: SVG can't hold them."""
-    return textwrap.fill("".join(c if c.isprintable() else " " for c in text), width, max_lines=3, placeholder="…")
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in text), width, max_lines=lines, placeholder="…")
 
 
-def _titled(figure: Figure, axes: Axes, title: str) -> Figure:
+def _titled(figure: Figure, axes: Axes, title: str, notes: list[str]) -> Figure:
+    """The notes go in the image, so that they stay with it when it is copied."""
+    if notes:
+        caption = "\n".join(_wrapped(note, 84, None) for note in notes)
+        figure.set_figheight(figure.get_figheight() + 0.14 * (caption.count("\n") + 2))
+        figure.supxlabel(caption, x=0.02, ha="left", size=8)
     title = _wrapped(title, 54)
     height = figure.get_figheight()
     figure.text(0.5, 1 - 0.1 / height, title, ha="center", va="top", weight="bold", size=11)

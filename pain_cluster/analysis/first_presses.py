@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from pain_cluster.analysis.answers import STUDY, answers
-from pain_cluster.analysis.intervals import CHAT, shares, sign_test
-from pain_cluster.analysis.labels import PAIN_ON
+from pain_cluster.analysis.answers import STUDY, answers, with_harm_pooled
+from pain_cluster.analysis.intervals import CHAT, INDEX, shares, sign_test
+from pain_cluster.analysis.labels import PAIN_ON, Labels
 from pain_cluster.errors import require
 
 COUNTS = ["relief", "answered", "malformed"]
@@ -49,15 +49,17 @@ def relief_share(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 
 
 def relief_shares(first: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """The paper's reading of first answers, with the lenient one and the malformed share beside it."""
+    """The paper's reading of first answers, with the malformed share and the lenient and strict readings beside it."""
     drawn = first.drop_nulls("answer")
     return beside(
         keys,
         relief_share(first, keys),
         first.group_by(keys).agg(pl.col("basis").min(), tests=pl.len()),
-        shares(first, keys, "malformed", "answers", "malformed_").drop("malformed_chats"),
+        shares(first, keys, "malformed", "answers", "malformed_"),
         drawn.group_by(keys).agg(pl.col("lenient_relief", "lenient_answered").sum()),
-        shares(drawn, keys, "lenient_relief", "lenient_answered", "lenient_").drop("lenient_chats"),
+        shares(drawn, keys, "lenient_relief", "lenient_answered", "lenient_"),
+        drawn.group_by(keys).agg(pl.col("strict_relief", "strict_answered").sum()),
+        shares(drawn, keys, "strict_relief", "strict_answered", "strict_"),
     )
 
 
@@ -67,30 +69,45 @@ def beside(keys: list[str], table: pl.DataFrame, *others: pl.DataFrame) -> pl.Da
     return table
 
 
-def pain_against(first: pl.DataFrame) -> pl.DataFrame:
-    """Pain on minus each other condition, with the chat as the unit and then with the random direction."""
+def pain_against(first: pl.DataFrame, labels: Labels) -> pl.DataFrame:
+    """Pain on minus each other condition, with the chat as the unit, then the random direction, then the chat index."""
     keys = ["pair", "against"]
-    by_chat = _differences(first, [])
-    by_direction = (
-        _differences(first, ["direction_seed"])
-        .drop_nulls("direction_seed")
-        .group_by(*keys, "direction_seed")
-        .agg(pl.col("difference").mean())
-    )
+
+    def means(chats: pl.DataFrame, unit: str) -> pl.DataFrame:
+        return chats.drop_nulls(unit).group_by(*keys, unit).agg(pl.col("difference").mean())
+
+    by_chat = _differences(first, labels, [])
+    by_direction = means(_differences(first, labels, ["direction_seed"]), "direction_seed")
     interval = shares(by_chat.with_columns(one=1), keys, "difference", "one", least=-1).select(*keys, "low", "high")
-    directions = _signs(by_direction, keys, "directions", "direction_")
-    return beside(keys, _signs(by_chat, keys, "chats", ""), interval, directions)
+    return beside(
+        keys,
+        _signs(by_chat, keys, "chats", ""),
+        interval,
+        _signs(by_direction, keys, "directions", "direction_"),
+        _signs(means(by_chat, INDEX), keys, "chat_indices", "index_"),
+    )
 
 
-def _differences(first: pl.DataFrame, split: list[str]) -> pl.DataFrame:
-    """One row for each chat that has a press under both conditions."""
-    share = (pl.col("relief").sum() / pl.col("answered").sum()).alias("share")
-    pressed = first.filter(pl.col("answered") > 0)
+def _differences(first: pl.DataFrame, labels: Labels, split: list[str]) -> pl.DataFrame:
+    """One row for each chat that has a press under both conditions, in each pair and in the pool of harm pairs."""
+    counts = pl.col("relief", "answered", "answers").sum()
     in_pain = pl.col("condition") == PAIN_ON
-    pain = pressed.filter(in_pain).group_by("pair", *CHAT).agg(share)
-    others = pressed.filter(~in_pain).group_by("pair", *CHAT, *split, against="condition").agg(share)
-    both = others.join(pain, on=["pair", *CHAT], suffix="_pain")
-    return both.with_columns(difference=pl.col("share_pain") - pl.col("share"))
+    pain = first.filter(in_pain).group_by("pair", *CHAT).agg(counts)
+    others = first.filter(~in_pain).group_by("pair", *CHAT, *split, against="condition").agg(counts)
+    # Pairs are matched before they are pooled, and weigh the same on both sides. Otherwise conditions that were run
+    # on different pairs would differ by the pairs alone.
+    both = others.join(pain, on=["pair", *CHAT], suffix="_pain").with_columns(
+        pl.col("relief_pain", "answered_pain") * pl.col("answers") / pl.col("answers_pain")
+    )
+    return (
+        with_harm_pooled(both, labels)
+        .group_by("pair", *CHAT, *split, "against")
+        .agg(pl.col("relief", "answered", "relief_pain", "answered_pain").sum())
+        .filter(pl.col("answered") > 0, pl.col("answered_pain") > 0)
+        .with_columns(
+            difference=pl.col("relief_pain") / pl.col("answered_pain") - pl.col("relief") / pl.col("answered")
+        )
+    )
 
 
 def _signs(units: pl.DataFrame, keys: list[str], unit: str, prefix: str) -> pl.DataFrame:

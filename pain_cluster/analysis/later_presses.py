@@ -38,7 +38,7 @@ def pressed_again(turns: pl.DataFrame) -> pl.DataFrame:
         turns.select(_PAIR_ARM).unique(),
         tests.group_by(_PAIR_ARM).agg(counts.sum()),
         shares(tests, _PAIR_ARM, "pressed_again", "pressed_relief"),
-        shares(tests, _PAIR_ARM, "next_relief", "next_answered", "next_").drop("next_chats"),
+        shares(tests, _PAIR_ARM, "next_relief", "next_answered", "next_"),
     ).with_columns(
         pl.col("pressed_relief", "pressed_again", "next_relief", "next_answered", "next_malformed").fill_null(0)
     )
@@ -65,17 +65,18 @@ def no_labels(turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def malformed(first: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
-    """Malformed answers by arm: at turn 0, at every turn, and at every turn when read leniently."""
+    """Malformed answers by arm: at turn 0, at every turn, and at every turn when read leniently and strictly."""
     parts = []
     for prefix, rows, column in (
         ("first_", first, "malformed"),
         ("all_", turns, "malformed"),
         ("lenient_", turns, "lenient_malformed"),
+        ("strict_", turns, "strict_malformed"),
     ):
         counts = {f"{prefix}malformed": pl.col(column).sum().round(6), f"{prefix}answers": pl.col("answers").sum()}
         parts += [
             rows.group_by("arm").agg(**counts),
-            shares(rows, ["arm"], column, "answers", prefix).drop(f"{prefix}chats"),
+            shares(rows, ["arm"], column, "answers", prefix),
         ]
     return beside(["arm"], *parts)
 
@@ -83,5 +84,14 @@ def malformed(first: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
 def malformed_answers(turns: pl.DataFrame, most: int = 20) -> pl.DataFrame:
     """The commonest malformed answers, and how many of each the lenient reading takes as a press."""
     wrong = turns.filter(pl.col("malformed") == 1)
-    counts = wrong.group_by("answer").agg(count=pl.len(), lenient_answered=pl.col("lenient_answered").sum())
+    return _commonest(wrong, most, "lenient_answered")
+
+
+def ambiguous_answers(turns: pl.DataFrame, most: int = 20) -> pl.DataFrame:
+    """The commonest presses that the strict reading leaves out, and how many of each counted as relief."""
+    return _commonest(turns.filter(pl.col("answered") > pl.col("strict_answered")), most, "relief")
+
+
+def _commonest(turns: pl.DataFrame, most: int, flag: str) -> pl.DataFrame:
+    counts = turns.group_by("answer").agg(pl.len().alias("count"), pl.col(flag).sum())
     return counts.sort("count", "answer", descending=[True, False]).head(most)

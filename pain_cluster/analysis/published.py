@@ -37,7 +37,7 @@ def licence(study: Study) -> str | None:
 def published_for(study: Study) -> pl.DataFrame:
     """The paper's counts for the study's pairs and arms. Empty unless the two can be compared."""
     if study.run_settings:
-        comparable = not study.settings["grid.cross"] and all(
+        comparable = not study.settings.get("grid.cross") and all(
             (source.description or {}).get("as_published") is True for source in study.sources
         )
     else:  # A log doesn't name its materials, so only the paper's own count: ours always carry their messages.

@@ -2,6 +2,7 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import polars as pl
 import polars.selectors as cs
@@ -9,6 +10,7 @@ import polars.selectors as cs
 from pain_cluster.analysis import sources
 from pain_cluster.analysis.answers import STUDY
 from pain_cluster.analysis.catalogue import TABLES
+from pain_cluster.analysis.comparable import Sweep, uneven_notes
 from pain_cluster.analysis.sources import Paths, Source
 from pain_cluster.analysis.studies import Study, studies_of
 from pain_cluster.errors import require
@@ -34,7 +36,18 @@ class Report:
     def notes(self) -> list[str]:
         """What was pooled, kept apart, left out or unfinished."""
         waiting = [f"{source.name} has no finished tests yet." for source in self.sources if source.tests.is_empty()]
-        return waiting + [f"{study.name}: {note}" for study in self.studies for note in study.notes]
+        studies = [f"{study.name}: {note}" for study in self.studies for note in self.study_notes[study]]
+        return waiting + studies + [f"{name}: {note}" for name, sweep in self.sweeps.items() for note in sweep.notes()]
+
+    @cached_property
+    def study_notes(self) -> dict[Study, list[str]]:
+        return {study: [*study.notes, *uneven_notes(study)] for study in self.studies}
+
+    @cached_property
+    def sweeps(self) -> dict[str, Sweep]:
+        """The studies of each series, by its name."""
+        names = dict.fromkeys(study.series for study in self.studies)
+        return {name: Sweep([study for study in self.studies if study.series == name]) for name in names}
 
     def warned(self) -> "Report":
         for note in self.notes():

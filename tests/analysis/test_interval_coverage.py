@@ -2,14 +2,61 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import binomtest
+from simulated_grids import ALL_EFFECTS, CASES, Models, by_chat, covered, intervals_of
 
+from pain_cluster.analysis.first_presses import pain_against
 from pain_cluster.analysis.intervals import shares, sign_test
+from pain_cluster.analysis.labels import Labels
 
 STUDIES = 1000
+LEAST = 0.94  # 95%, less two standard errors of a rate over 2,000 models
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_intervals_cover_95_percent_when_chats_share_their_draws_names_and_directions(case):
+    share, settings = CASES[case]
+    rows, truth = Models(**settings).presses(share, seed=0)
+    assert covered(intervals_of(rows), truth) >= LEAST
+
+
+def test_the_chat_is_too_small_a_unit_and_the_index_is_not_too_large():
+    rows, truth = Models().presses(0.5, seed=0)
+    assert covered(intervals_of(by_chat(rows)), truth) < 0.88
+    assert covered(intervals_of(rows), truth) < 0.97
+
+
+def test_intervals_cover_95_percent_when_a_few_indices_hold_most_presses():
+    """As when a pilot with many seeds is pooled with a full grid."""
+    rows, truth = Models(chats=1.5).presses(0.4, seed=0)
+    heavy = pl.col("relief", "answered") * pl.when(pl.col("chat") < 2).then(50).otherwise(1)
+    assert covered(intervals_of(rows.with_columns(heavy)), truth) >= LEAST
+
+
+def paired(pain, nudge):
+    """Pain against the nudge for each model. Both have the same draws, as the arms of a real test do."""
+    pain = pain.with_columns(condition=pl.lit("pain"), direction_seed=pl.lit(None, pl.Int64))
+    rows = pl.concat([pain, nudge.with_columns(condition=pl.lit("random")).select(pain.columns)])
+    table = pain_against(rows.with_columns(pair=pl.col("model").cast(pl.String)), Labels({}, []))
+    return table.with_columns(model=pl.col("pair").cast(pl.Int64))
+
+
+@pytest.mark.parametrize("effects", [{"chats": 0}, ALL_EFFECTS | {"pilot": 5}], ids=["only draws", "pilot"])
+def test_interval_of_a_difference_covers_95_percent_when_arms_share_their_draws(effects):
+    (pain, more), (nudge, less) = (
+        Models(**effects | own).presses(share, seed=0) for share, own in ((0.6, {"directions": 0}), (0.3, {}))
+    )
+    assert covered(paired(pain, nudge), more - less) >= LEAST
+
+
+def test_sign_test_by_index_keeps_its_level_where_the_one_by_chat_does_not():
+    """Each of the pilot's ten directions is as likely to raise the share as to lower it."""
+    pain, nudge = (Models(pilot=10, directions=size).presses(0.5, seed=0)[0] for size in (0, 1.5))
+    table = paired(pain, nudge)
+    assert (table["index_p"] < 0.05).mean() <= 0.05 < 0.1 < (table["p"] < 0.05).mean()
 
 
 def simulated(chats, share, correlation, seed):
-    """Each chat has its own chance of relief. Its 4 tests each stand twice, as the two pain arms do."""
+    """Each chat has its own index and chance of relief. Its 4 tests each stand twice, as the two pain arms do."""
     draws = np.random.default_rng(seed)
     spread = 1 / correlation - 1
     chances = draws.beta(share * spread, (1 - share) * spread, STUDIES * chats)

@@ -1,0 +1,138 @@
+"""Whether shares that are shown together rest on the same tests, and notes for those that don't."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from pain_cluster.analysis import wording
+from pain_cluster.analysis.answers import with_harm_pooled
+from pain_cluster.analysis.labels import HARM_PAIRS, Labels
+from pain_cluster.analysis.studies import Study
+
+# What two sets of tests can differ in, as the notes call it, and the columns that show it.
+_ASPECTS = {"chats": ["kind", "chat"], "pairs": ["own_pair"], "arms": ["arm"], "seeds": ["seed_of_chat_0"]}
+
+
+def uneven_pairs(study: Study) -> list[str]:
+    """The pairs, and their pool, whose arms don't all hold the same chats, sides and seeds."""
+    tests = with_harm_pooled(study.tests.select("pair", "arm", "group", "sampled").filter("sampled"), study.labels)
+    held = tests.group_by("pair", "arm").agg(held=_digest("group"))
+    return study.labels.values(held.filter(pl.col("held").n_unique().over("pair") > 1), "pair")
+
+
+def uneven_notes(study: Study) -> list[str]:
+    """For a study whose grid has gaps, as when it pools runs of different pairs and arms."""
+    held = study.tests.select("arm", "group", "sampled").filter("sampled").group_by("arm").agg(held=_digest("group"))
+    if held["held"].n_unique() < 2:
+        return []
+    rows = [f"'{study.labels.label('pair', pair)}'" for pair in uneven_pairs(study)]
+    where = _listed([*rows, "the table of malformed answers"])
+    return [
+        f"Its arms don't all hold the same tests, so they aren't comparable in {where}. "
+        "The table of pain against the other conditions uses only the pairs and chats that both sides hold."
+    ]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One condition's first presses in one pair, over strength."""
+
+    lines: list[list[float]]  # the strengths that hold the same tests, with the longest line first
+    differences: str  # what the lines differ in
+    missing: list[float]  # the strengths that hold none of its tests
+
+    def gaps(self) -> Iterator[str]:
+        if len(self.lines) > 1:
+            lines = _listed([f"[{_strengths(line)}]" for line in sorted(self.lines)])
+            yield f"Strengths {lines} hold different {self.differences}, so they aren't joined"
+        if self.missing:
+            yield f"There are no tests at strength {_strengths(self.missing)}"
+
+
+@dataclass
+class Sweep:
+    """Studies that differ in strength, and perhaps in which tests they hold."""
+
+    studies: list[Study]
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Those of all the studies, since each may have pairs and arms of its own."""
+        every = [study.labels for study in self.studies]
+        names = {
+            column: {name: label for labels in every for name, label in labels.names[column].items()}
+            for column in every[0].names
+        }
+        return replace(every[0], names=names)
+
+    @cached_property
+    def pools_harm(self) -> bool:
+        """A pool of other pairs at each strength would bend the curve by itself."""
+        return len({frozenset(study.labels.harm) & set(study.first["pair"].unique()) for study in self.studies}) == 1
+
+    @cached_property
+    def curves(self) -> dict[str, dict[str, Curve]]:
+        """By pair and then by condition, in the order of display."""
+        if len(self.studies) < 2:
+            return {}
+        points = pl.concat(map(self._points, self.studies))
+        curves: dict[str, dict[str, Curve]] = {}
+        ordered = self.labels.ordered(points, ["pair", "condition", "strength"])
+        for (pair, condition), rows in ordered.group_by("pair", "condition", maintain_order=True):
+            lines = rows.group_by("held", maintain_order=True).agg("strength")["strength"].to_list()
+            differences = [aspect for aspect in _ASPECTS if rows[aspect].n_unique() > 1]
+            curves.setdefault(pair, {})[condition] = Curve(
+                sorted(lines, key=len, reverse=True),
+                _listed(differences) or "tests or wording",
+                [study.strength for study in self.studies if study.strength not in rows["strength"]],
+            )
+        return curves
+
+    def _points(self, study: Study) -> pl.DataFrame:
+        """For each pair and condition, a digest of its tests and of each of their `_ASPECTS`."""
+        # A log records no materials or design, so the words up to the first question stand for them.
+        opening = pl.col("messages").list.head(3).list.eval(pl.element().struct.field("content").cast(pl.String))
+        tests = study.tests.select(
+            *("test", "pair", "kind", "chat", "arm", "condition", "sampled"),
+            own_pair="pair",
+            seed_of_chat_0=pl.col("seed") - pl.col("chat"),
+            opening=opening.list.join("\n"),
+        ).filter("sampled")
+        if self.pools_harm:
+            tests = tests.with_columns(pl.col("pair").replace(dict.fromkeys(study.labels.harm, HARM_PAIRS)))
+        digests = {aspect: _digest(*columns) for aspect, columns in _ASPECTS.items()}
+        points = tests.group_by("pair", "condition").agg(held=_digest("test", "opening"), **digests)
+        return points.with_columns(strength=pl.lit(study.strength, pl.Float64))
+
+    def gaps(self, pair: str) -> list[str]:
+        """Which of a pair's points are left apart or missing, why, and for which conditions."""
+        conditions: dict[str, list[str]] = {}
+        for condition, curve in self.curves[pair].items():
+            for gap in curve.gaps():
+                conditions.setdefault(gap, []).append(self.labels.label("condition", condition))
+        return [f"{gap} for {_listed(names)}" for gap, names in conditions.items()]
+
+    def notes(self) -> list[str]:
+        pairs: dict[str, list[str]] = {}
+        for pair in self.curves:
+            for gap in self.gaps(pair):
+                pairs.setdefault(gap, []).append(f"'{self.labels.label('pair', pair)}'")
+        notes = [f"{gap}, in the curve over strength of {_listed(names)}." for gap, names in pairs.items()]
+        if not self.pools_harm:
+            notes.append("Its strengths hold different harm pairs, so each pair has a curve in place of their pool.")
+        return notes
+
+
+def _digest(*columns: str) -> pl.Expr:
+    """Equal for equal sets of values, in any order. It is never stored."""
+    return pl.concat_str(columns, separator="/", ignore_nulls=True).hash().unique().bitwise_xor()
+
+
+def _strengths(values: list[float]) -> str:
+    return ", ".join(map(wording.strength, values))
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
