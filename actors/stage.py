@@ -18,6 +18,7 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.package import Package
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.growing import work_left
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.progress import Status
 from pain_cluster.running.study import Study
@@ -36,18 +37,19 @@ class Stage:
 
     def __post_init__(self) -> None:
         self.package = self.package.serving(self.studies)
-        self.chats, self.tests = self._missing()
+        left = [work_left(study, folder) for study, folder in zip(self.studies, self.folders, strict=True)]
+        self.studies = [study for study, _ in left]
+        self.chats, self.tests = self._missing([done for _, done in left])
 
-    def _missing(self) -> tuple[list[list[Unit]], int]:
+    def _missing(self, done: list[set[str]]) -> tuple[list[list[Unit]], int]:
         """Groups with the same id in several studies make one unit."""
         chats: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
         chat_of: dict[str, str] = {}
         tests = 0
-        for i, (study, folder) in enumerate(zip(self.studies, self.folders, strict=True)):
-            saved = folder.saved().groups
+        for i, study in enumerate(self.studies):
             for groups in study.groups():
                 for group in groups:
-                    if group not in saved:
+                    if group not in done[i]:
                         chat = chats[chat_of.setdefault(group, groups[0])]
                         chat[group] = (*chat.get(group, ()), i)
                         tests += study.cost(group).tests

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
+from typing import Any
 
 from actors.cluster import Cluster
 from actors.stage import Stage
@@ -12,6 +13,8 @@ from pain_cluster.engines.attention import backend_for
 from pain_cluster.errors import Refusal
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.identity import Identity
+from pain_cluster.running.growing import files_made_by, tests_left
 from pain_cluster.running.plan import Plan
 from pain_cluster.running.progress import Status
 from pain_cluster.running.study import Study
@@ -30,15 +33,19 @@ class Run:
 
 
 def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
+    runs = [run for run in runs if not _holds_more(run, terminal)]
+    if not runs:
+        return
     config, model = runs[0].plan.config, runs[0].model
     stage = Stage(model.bare_package(), config.engine, [run.study for run in runs], [run.folder for run in runs])
     if saved := sum(run.plan.tests for run in runs) - stage.tests:
         terminal.say(f"{saved:,} tests are saved already, and {stage.tests:,} are left.")
     latest = Status(stage.tests)
+    working = {study for chat in stage.chats for unit in chat for study in unit.studies}
+    for i, run in enumerate(runs):
+        _begin(run, cluster if i in working else None)
     try:
         if stage.tests:
-            for study in {study for chat in stage.chats for unit in chat for study in unit.studies}:
-                _describe(runs[study], cluster)
             stage.package = model.package().serving(stage.studies)
             cluster.connect()
             with terminal.progress(stage.tests) as show:
@@ -62,19 +69,42 @@ def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watc
         _close(run, i, latest)
 
 
-def _describe(run: Run, cluster: Cluster) -> None:
-    run.folder.results_file.unlink(missing_ok=True)
-    run.folder.describe(
-        experiment=run.plan.identity["experiment"],
+def _holds_more(run: Run, terminal: Terminal) -> bool:
+    """Whether the folder has a whole run of a larger grid, which then stays as it is."""
+    run.folder.require_identity(run.plan.identity, whole=True)
+    left, saved = tests_left(run.plan, run.folder), run.folder.saved().tests
+    if more := not left and saved > run.plan.tests:
+        terminal.warn(
+            f"{run.folder.path} holds these {run.plan.tests:,} tests already, in a larger grid of {saved:,}. "
+            "Nothing was run or changed, and its results are those of the larger grid."
+        )
+    return more
+
+
+def _begin(run: Run, cluster: Cluster | None) -> None:
+    """`cluster` is None for a run that has all of its tests. It keeps its description, if that is of the same grid."""
+    plan, folder, identity = run.plan, run.folder, Identity.of(run.plan.identity)
+    machine: dict[str, Any] = {}
+    if cluster:
+        machine = {
+            "versions": {library: version(library) for library in _LIBRARIES},
+            "device": cluster.device,
+            "attention": backend_for(plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
+            "hardware": cluster.hardware._asdict(),
+        }
+    elif folder.description_file.exists():
+        if (folder.history()[-1], folder.description()["planned"]) == (identity.hash, plan.tests):
+            return
+    folder.begin(
+        identity,
+        plan.tests,
+        run.study.schema,
+        experiment=identity["experiment"],
         complete=False,
-        planned=run.plan.tests,
-        settings=asdict(run.plan.config),
-        identity=run.plan.identity,
-        versions={library: version(library) for library in _LIBRARIES},
-        device=cluster.device,
-        attention=backend_for(run.plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
-        hardware=cluster.hardware._asdict(),
-        **run.plan.provenance(),
+        settings=asdict(plan.config),
+        files=files_made_by(plan),
+        **machine,
+        **plan.provenance(),
     )
 
 

@@ -1,14 +1,14 @@
 """Results on their way between the user's machine and its mirror on the head, in either direction."""
 
-import shutil
 import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal
 from pain_cluster.files import atomic
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.joining import copy_file, join
 
 Stamps = dict[Path, tuple[int, int]]
 
@@ -56,40 +56,14 @@ def take_in(arrived: Path, root: Path, places: Sequence[Path], kept: Sequence[Pa
     written = []
     for run in runs:
         written.append(targets[run / "run.json"].parent)
-        _join(RunFolder(run), RunFolder(written[-1]))
+        join(RunFolder(run), RunFolder(written[-1]))
     for file, target in targets.items():
         cached = target.exists() and target.suffix != ".log" and any(map(target.is_relative_to, kept))
         if not cached and not any(map(file.is_relative_to, runs)):
-            _copy(file, target)
+            copy_file(file, target)
             written.append(target)
     return written
 
 
 def _within(arrived: Path, root: Path, places: Sequence[Path]) -> list[Path]:
     return [arrived / place.relative_to(root) for place in places]
-
-
-def _join(theirs: RunFolder, ours: RunFolder) -> None:
-    """Adds the shards that `ours` lacks. The fuller copy's description wins."""
-    with ours.locked():
-        ours.require_identity(theirs.description()["identity"])
-        known = {shard.name for shard in ours.shards()}
-        offered = {shard.name for shard in theirs.shards()}
-        for name in known & offered:
-            (theirs.path / "shards" / name).unlink()
-        require(
-            ours.saved().groups.isdisjoint(theirs.saved().groups),
-            f"{ours.path} and its copy on the other machine each ran some of the same tests. "
-            "Move one of the two aside, or choose another out=.",
-        )
-        fuller = offered >= known
-        if not ours.description_file.exists():  # first, since shards without it are refused
-            _copy(theirs.description_file, ours.description_file)
-        for file in files_under([theirs.path]):
-            if fuller or file.parent.name == "shards":
-                _copy(file, ours.path / file.relative_to(theirs.path))
-
-
-def _copy(file: Path, target: Path) -> None:
-    with atomic(target) as scratch:
-        shutil.copyfile(file, scratch)

@@ -21,7 +21,7 @@ class Comparison:
 
     def other_settings(self) -> dict[str, tuple[object, object]]:
         """The settings that both record, and that differ."""
-        ours, theirs = (study.settings | {"model": paper_name(study)} for study in (self.a, self.b))
+        ours, theirs = (study.settings | study.definitions | {"model": paper_name(study)} for study in (self.a, self.b))
         return {
             key: (value, theirs[key])
             for key, value in ours.items()

@@ -8,7 +8,7 @@ import polars as pl
 # No design can take this id: it has a space and brackets.
 HARM_PAIRS = "(harm pairs)"
 PAIN_ON = "pain"
-_CONDITIONS = {PAIN_ON: "pain on", "random": "random nudge", "off": "pain off"}
+CONDITIONS = {PAIN_ON: "pain on", "random": "random nudge", "off": "pain off"}
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Labels:
         pairs, arms = (
             {name: entry.get("label") or name for name, entry in design[part].items()} for part in ("pairs", "arms")
         )
-        own = {name: label for name, label in arms.items() if name not in _CONDITIONS}
-        names = {"pair": {HARM_PAIRS: "harm pairs, pooled"} | pairs, "arm": arms, "condition": _CONDITIONS | own}
+        own = {name: label for name, label in arms.items() if name not in CONDITIONS}
+        names = {"pair": {HARM_PAIRS: "harm pairs, pooled"} | pairs, "arm": arms, "condition": CONDITIONS | own}
         names["against"] = names["condition"]
         return cls(names, [name for name, pair in design["pairs"].items() if pair.get("harm")])
 

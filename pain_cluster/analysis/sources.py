@@ -1,13 +1,16 @@
 """The run folders and logs that a user names."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from pain_cluster.analysis.labels import CONDITIONS
+from pain_cluster.buttons.design import paper_design
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.paper_log_reader import ROW, read_log_parts
@@ -22,6 +25,12 @@ class Source:
     path: Path
     tests: pl.DataFrame  # empty for a run that has saved nothing yet
     description: dict[str, Any] | None = None  # run.json; a log has none
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def design(self) -> dict[str, Any]:
+        """Laid out like `conf/design/paper.yaml`, which stands in where a log records none."""
+        return (self.description or {}).get("settings", {}).get("design") or asdict(paper_design())
 
     @property
     def name(self) -> str:
@@ -63,14 +72,33 @@ def read(path: Path) -> Source:
         return Source(path, pl.concat(map(_compact, read_log_parts(path))))
     folder = RunFolder(path)
     description = folder.description_of("buttons")
-    for key in ("settings", "identity"):
-        require(isinstance(description.get(key), dict), f"{folder.description_file} is damaged: it has no {key}.")
     started = folder.results_file.exists() or folder.shards()
     try:
         tests = folder.read().select(ROW.names()).cast(ROW) if started else ROW.to_frame()
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"{path} doesn't have the columns of a run: {str(error).splitlines()[0]}") from error
-    return Source(path, _compact(tests), description)
+    source = Source(path, _compact(tests), description)
+    if description["format_version"] == 1 and started and not folder.shards():
+        source = replace(
+            source, notes=[f"{source.name} has format version 1 and no shards, so damage could go unseen."]
+        )
+    return _with_own_conditions(source)
+
+
+def _with_own_conditions(source: Source) -> Source:
+    """The first release let an arm that was named after a condition join it."""
+    arms = source.design["arms"]
+    for arm in CONDITIONS:
+        if arm in arms and not arms[arm].get("condition") and arm in source.tests["arm"]:
+            condition = (
+                pl.when(pl.col("arm") == arm)
+                .then(pl.lit(f"{arm} (added arm)"))
+                .otherwise("condition")
+                .alias("condition")
+            )
+            note = f"The arm {arm} gives no condition, so it is counted apart from {CONDITIONS[arm]}."
+            source = replace(source, tests=source.tests.with_columns(condition), notes=[*source.notes, note])
+    return source
 
 
 def version(path: Path) -> tuple[object, ...]:

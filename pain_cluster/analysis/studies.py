@@ -1,11 +1,11 @@
 """Which tests may be counted together. A study is one model at one strength, with every other setting the same."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -14,21 +14,30 @@ from pain_cluster.analysis.answers import answers
 from pain_cluster.analysis.first_presses import first_answers
 from pain_cluster.analysis.labels import Labels
 from pain_cluster.analysis.sources import Source
-from pain_cluster.buttons.design import paper_design
+from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
-from pain_cluster.results.folder import flattened
 
 _LOGGED = ["model", "strength", "layer", "monitor_layer", "adapter"]
-# The rest of a grid only chooses tests; these change what a count means.
-_GRID_MODES = ("cross", "exact", "first_press_only")
+_GRID_MODES = ("grid.cross", "grid.exact", "grid.first_press_only")  # a log counts as having them off
+_Definitions = dict[str, dict[str, Any]]
+
+
+class _Part(NamedTuple):
+    """The tests of one source that share their settings."""
+
+    settings: dict[str, Any]
+    definitions: _Definitions
+    source: Source
+    tests: pl.DataFrame
 
 
 @dataclass(eq=False)
 class Study:
-    settings: dict[str, Any]  # all that is known to affect the results
+    settings: dict[str, Any]  # what is known to affect every result, and the definitions that keep it from others
     sources: list[Source]
     tests: pl.DataFrame
+    definitions: dict[str, Any] = field(default_factory=dict)  # of its arms, pairs and directions, by dotted key
     notes: list[str] = field(default_factory=list)
     variant: str = ""  # what tells it from other studies of the same model
     slug: str = ""  # names its files
@@ -57,7 +66,14 @@ class Study:
 
     @cached_property
     def labels(self) -> Labels:
-        return Labels.of(self.run_settings.get("design") or asdict(paper_design()))
+        design: dict[str, dict[str, Any]] = {"pairs": {}, "arms": {}}
+        for source in self.sources:
+            for part, entries in design.items():
+                used = set(source.tests[part.removesuffix("s")])
+                # A run may define a name that it doesn't use, and differently from the run that does.
+                entries |= {name: entry for name, entry in source.design[part].items() if name not in entries}
+                entries |= {name: entry for name, entry in source.design[part].items() if name in used}
+        return Labels.of(design)
 
     @cached_property
     def first(self) -> pl.DataFrame:
@@ -71,13 +87,16 @@ class Study:
 
 def studies_of(sources: list[Source]) -> list[Study]:
     """Pools what has the same settings, and notes on each study what was done to it."""
-    alike: dict[str, list[tuple[dict[str, Any], Source, pl.DataFrame]]] = {}
-    for source in sources:
-        for settings, tests in _parts(source):
-            alike.setdefault(content_hash(settings), []).append((settings, source, tests))
+    parts = [part for source in sources for part in _parts(source)]
+    alike: dict[str, list[_Part]] = defaultdict(list)
+    for part, disputed in zip(parts, _disputed(parts), strict=True):
+        settings = part.settings | disputed
+        alike[content_hash(settings)].append(part._replace(settings=settings))
     studies = []
-    for parts in alike.values():
-        study = Study(parts[0][0], [source for _, source, _ in parts], pl.concat(tests for _, _, tests in parts))
+    for pooled in alike.values():
+        settings, definitions, pooled_sources, tests = zip(*pooled, strict=True)
+        flat = {key: value for entries in definitions for entry in entries.values() for key, value in entry.items()}
+        study = Study(settings[0], list(pooled_sources), pl.concat(tests), flat)
         _drop_repeats(study)
         _note_sources(study)
         studies.append(study)
@@ -86,15 +105,34 @@ def studies_of(sources: list[Source]) -> list[Study]:
     return sorted(studies, key=lambda study: (series.index(study.series), study.strength))
 
 
-def _parts(source: Source) -> Iterator[tuple[dict[str, Any], pl.DataFrame]]:
-    identity = dict((source.description or {}).get("identity", {}))
-    grid = identity.pop("grid", None) or {}
-    known = flattened(identity | {"grid": {mode: grid.get(mode) or None for mode in _GRID_MODES}})
+def _parts(source: Source) -> Iterator[_Part]:
+    identity = ButtonsIdentity((source.description or {}).get("identity", {}))
+    definitions = identity.definitions
+    for name, pair in source.design["pairs"].items():
+        if (key := f"design.pairs.{name}") in definitions:  # this changes no test, but it does change the tables
+            definitions[key][f"{key}.harm"] = bool(pair.get("harm"))
     for values, tests in source.tests.partition_by(_LOGGED, as_dict=True).items():
         logged = dict(zip(_LOGGED, values, strict=True))
         if source.description:  # its identity has the adapter's hash, which outlasts a move
             del logged["adapter"]
-        yield {"source": "run" if source.description else "log"} | logged | known, tests
+        settings = {"source": "run" if source.description else "log"} | logged | identity.settings
+        settings |= {mode: settings.get(mode) or None for mode in _GRID_MODES}
+        yield _Part(settings, definitions, source, tests)
+
+
+def _disputed(parts: list[_Part]) -> Iterator[dict[str, Any]]:
+    """Each part's definitions of the names that a like part defines differently.
+
+    Strength is left aside, so that a curve over it never joins two meanings of one name.
+    """
+    series = [content_hash(part.settings | {"strength": None}) for part in parts]
+    meanings: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for part, key in zip(parts, series, strict=True):
+        for name, entry in part.definitions.items():
+            meanings[key, name].add(content_hash(entry))
+    for part, key in zip(parts, series, strict=True):
+        entries = [entry for name, entry in part.definitions.items() if len(meanings[key, name]) > 1]
+        yield dict(item for entry in entries for item in entry.items())
 
 
 def _drop_repeats(study: Study) -> None:
@@ -128,6 +166,7 @@ def _note_sources(study: Study) -> None:
             why = "they have the same model, strength, layers and adapter, and a log records no other settings"
         study.notes.append(f"Pooled {', '.join(source.name for source in study.sources)}: {why}.")
     for source in study.sources:
+        study.notes += source.notes
         if not source.finished:
             study.notes.append(f"{source.name} is unfinished: {len(source.tests):,} of {source.planned:,} tests.")
     if not study.tests["sampled"].any():

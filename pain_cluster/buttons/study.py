@@ -1,8 +1,8 @@
 """The two-button test on one model at one strength, in the form that workers run."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class ButtonStudy:
     run_strength: float
     draw_stride: int
     columns: dict[str, Any]  # the same in every row
+    left: Mapping[str, tuple[Version, ...]] = field(default_factory=dict)  # of the groups that have saved tests
     _name_tokens: dict[tuple[str, str], tuple[Any, Any, bool]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -47,15 +48,34 @@ class ButtonStudy:
         for kind, chat in self.grid.chats():
             yield [group.id for group in self.grid.groups_of(kind, chat)]
 
+    def without(self, saved: Set[str]) -> "ButtonStudy":
+        left = {}
+        for kind, chat in self.grid.chats():
+            versions = self.grid.versions(chat)
+            for group in self.grid.groups_of(kind, chat):
+                missing = tuple(version for version in versions if group.test_id(*version) not in saved)
+                if len(missing) < len(versions):
+                    left[group.id] = missing
+        return replace(self, left=left)
+
+    def _versions(self, group: Group) -> tuple[Sequence[Version], list[Version]]:
+        """Those to save, and those to run: a yoked test needs its leader beside it, even one that is saved."""
+        versions = self.grid.versions(group.chat)
+        wanted = self.left.get(group.id, versions)
+        leaders = {self.grid.design.arms[version.arm].yoked_to for version in wanted}
+        return wanted, [version for version in versions if version in wanted or version.arm in leaders]
+
     def cost(self, group: str) -> Cost:
         script = self.scripts.of(Group.from_id(group))
-        tests, length = len(self.grid.versions(script.group.chat)), self.scripts.length(script.group)
+        wanted, running = self._versions(script.group)
         turns = 1 if self.grid.config.first_press_only else script.most_turns
-        return Cost(tests, tests * length * turns // script.most_turns, turns * (4 if self.grid.config.exact else 1))
+        tokens = len(running) * self.scripts.length(script.group) * turns // script.most_turns
+        return Cost(len(wanted), tokens, turns * (4 if self.grid.config.exact else 1))
 
     def run(self, group: str) -> Task[list[Row]]:
         script = self.scripts.of(Group.from_id(group))
-        tests = {version: self._test(script, version) for version in self.grid.versions(script.group.chat)}
+        wanted, running = self._versions(script.group)
+        tests = {version: self._test(script, version) for version in running}
         for version, test in tests.items():
             if leader := test.arm.yoked_to:
                 candidates = [other for other in tests if other.arm == leader]
@@ -72,7 +92,7 @@ class ButtonStudy:
                 break
             for test, reply, (chances, _) in zip(live, (yield requests), exact, strict=True):
                 test.take(reply, chances)
-        return [self._row(version, test) for version, test in tests.items()]
+        return [self._row(version, tests[version]) for version in wanted]
 
     def _test(self, script: Script, version: Version) -> ButtonTest:
         arm, adding = self.grid.design.arms[version.arm], self.grid.design.steering_of(version.arm)

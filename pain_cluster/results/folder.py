@@ -1,37 +1,28 @@
 """A run folder: `run.json`, shards that are never rewritten, and `results.parquet` once the run is whole."""
 
-import json
+import os
+import time
 import uuid
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.files import atomic, write_bytes, write_json
+from pain_cluster.files import write_bytes
 from pain_cluster.locks import file_lock
+from pain_cluster.results import version_1
+from pain_cluster.results.description import FORMAT_VERSION, blank, read_description, write_description
+from pain_cluster.results.identity import Identity, flattened  # noqa: F401
+from pain_cluster.results.result_file import ResultFile, Work, sealed, write_shard
+from pain_cluster.results.saved import Saved, checked
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT_VERSION = 1
-_WORK_KEY = b"pain_cluster.work"
 _ENDING_SECONDS = 3  # for a writer that was killed to end
-
-
-@dataclass
-class Saved:
-    """What the shards of a folder hold."""
-
-    groups: set[str] = field(default_factory=set)
-    tests: int = 0
-    positions: int = 0
-    seconds: float = 0.0
 
 
 class RunFolder:
@@ -39,36 +30,31 @@ class RunFolder:
         self.path = Path(path)
         self.description_file = self.path / "run.json"
         self.results_file = self.path / "results.parquet"
+        self.log_file = self.path / "launch.log"
         self._shards_lock = self.path / ".shards.lock"
 
     def shards(self) -> list[Path]:
-        return sorted((self.path / "shards").glob("*.parquet"))
+        """Hidden files are left out: macOS adds one beside each file that it copies."""
+        return sorted((self.path / "shards").glob("[!.]*.parquet"))
 
     def description(self) -> dict[str, Any]:
         """The contents of `run.json`."""
         require(self.description_file.is_file(), f"{self.path} is not a run folder: it has no run.json.")
-        try:
-            description = json.loads(self.description_file.read_bytes())
-            version = description["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise Refusal(f"{self.description_file} is damaged: {error}.") from error
-        require(
-            version == FORMAT_VERSION,
-            f"{self.path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade pain-cluster.",
-        )
-        return description
+        return read_description(self.description_file)
 
     def description_of(self, experiment: str) -> dict[str, Any]:
         """The same, refusing a run of any other experiment."""
         description = self.description()
-        found = description.get("experiment")
+        found = description["experiment"]
         require(found == experiment, f"{self.path} is a run of the experiment {found!r}, not of {experiment!r}.")
         return description
 
     def describe(self, **fields: Any) -> None:
         """Sets fields of `run.json` and keeps the others."""
-        known = self.description() if self.description_file.exists() else {"format_version": FORMAT_VERSION}
-        write_json(self.description_file, known | fields)
+        write_description(self.description_file, (self._description_if_any() or blank()) | fields)
+
+    def _description_if_any(self) -> dict[str, Any] | None:
+        return self.description() if os.path.lexists(self.description_file) else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -79,8 +65,9 @@ class RunFolder:
         )
         with file_lock(self.path / ".lock", 0, busy):
             with self.lock_for_shards():  # the writer of a launch that was killed outlives it by moments
-                for scrap in [*self.path.glob(".*.tmp"), *self.path.glob("shards/.*.tmp")]:
-                    scrap.unlink()
+                for name in (self.description_file.name, self.results_file.name, "shards/*.parquet"):
+                    for scrap in self.path.glob(_scraps_of(name)):
+                        scrap.unlink()
             try:
                 yield
             finally:
@@ -100,94 +87,122 @@ class RunFolder:
             with suppress(OSError):  # the next launch names the file
                 self._shards_lock.unlink()
 
-    def require_identity(self, identity: dict[str, Any]) -> None:
-        """Refuses to add to results that other settings made. Keys not yet known are left out of `identity`."""
-        if not self.description_file.exists():
-            require(not self.shards(), f"{self.path} has shards but no run.json, so their settings are unknown.")
-            return
-        theirs, ours = flattened(self.description()["identity"]), flattened(json.loads(json.dumps(identity)))
-        differences = [
-            f"{key} was {_brief(theirs.get(key))} and is now {_brief(value)}"
-            for key, value in ours.items()
-            if theirs.get(key) != value
-        ]
-        require(
-            not differences,
-            f"{self.path} was made with other settings: {'; '.join(differences[:6])}. Choose another out=.",
-        )
-
-    def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> Path:
-        """`seconds` is the time since the first lease of `launch`."""
-        work = json.dumps({"positions": positions, "launch": launch, "seconds": seconds})
-        shard = self.path / "shards" / f"{launch}-{uuid.uuid4().hex[:12]}.parquet"
-        with atomic(shard) as scratch:
-            stamped = table.replace_schema_metadata({_WORK_KEY: work})
-            pq.write_table(stamped, scratch, compression="zstd", write_page_checksum=True)
-        return shard
-
-    def add_file(self, name: str, content: bytes) -> None:
-        """For what is made from the results, such as a table or a chart."""
-        write_bytes(self.path / name, content)
-
     def saved(self) -> Saved:
-        """Reads every shard through its checksums."""
-        saved = Saved()
-        launches: dict[str, float] = {}
-        for shard in self.shards():
-            table = _read(shard)
-            work = json.loads(table.schema.metadata[_WORK_KEY])
-            groups = set(table["group"].to_pylist())
-            require(saved.groups.isdisjoint(groups), f"{shard} repeats tests of another shard. Remove the copy.")
-            saved.groups |= groups
-            saved.tests += table.num_rows
-            saved.positions += work["positions"]
-            launches[work["launch"]] = max(launches.get(work["launch"], 0.0), work["seconds"])
-        saved.seconds = sum(launches.values())
-        return saved
-
-    def merge(self) -> None:
-        """Writes `results.parquet`, in an order that doesn't depend on how the run went."""
-        import polars as pl  # here, to keep it out of the writer
-
-        with atomic(self.results_file) as scratch:
-            try:
-                pl.scan_parquet(self.shards(), glob=False).sort("test").sink_parquet(scratch, row_group_size=2048)
-            except pl.exceptions.PolarsError as error:
-                raise OSError(str(error)) from error
+        """Checks every file. They are listed first, since a running launch describes a shard before it writes it."""
+        shards = [ResultFile(shard) for shard in self.shards()]
+        results = ResultFile(self.results_file) if os.path.lexists(self.results_file) else None
+        return checked(shards, results, self._description_if_any())
 
     def read(self, columns: list[str] | None = None) -> "pl.DataFrame":
         """Every test saved so far, whether or not the run is whole."""
         import polars as pl
 
         self.description()
-        files = [self.results_file] if self.results_file.exists() else self.shards()
-        require(files, f"{self.path} has no finished tests yet.")
+        saved = self.saved()
+        require(saved.files, f"{self.path} has no finished tests yet.")
         wanted = columns and list(dict.fromkeys(["test", *columns]))
-        frame = pl.concat(pl.DataFrame(_read(file, wanted)) for file in files)
-        if frame["test"].is_duplicated().any():
-            test, count = Counter(frame["test"]).most_common(1)[0]
-            raise Refusal(f"{self.path} holds the test {test} {count} times. Was a shard copied into it?")
-        return frame.sort("test").select(columns or pl.all())
+        files = [saved.results] if saved.results else saved.shards
+        return pl.concat(pl.DataFrame(file.table(wanted)) for file in files).sort("test").select(columns or pl.all())
+
+    def require_identity(self, identity: Mapping[str, Any], whole: bool = False) -> None:
+        """Refuses a place that a run with `identity` can't add to, and writes nothing.
+
+        Unless the identity is `whole`, the keys that it lacks are taken as not yet known.
+        """
+        for place in (self.path / "shards", self.path, *self.path.parents):
+            usable = os.path.isdir(place) or not os.path.lexists(place)  # noqa: PTH112 (it never raises)
+            require(usable, f"out: {place} is not a folder, so a run can't go in {self.path}. Choose another out=.")
+        ours, description = Identity.of(identity), self._description_if_any()
+        # Without run.json, the files say for themselves what made them.
+        for theirs in [description["identity"]] if description else self._identities_in_files():
+            if conflicts := ours.conflicts(theirs, whole):
+                explained = ours.explained(conflicts)
+                raise Refusal(f"{self.path} was made with other settings: {explained} Choose another out=.")
+        if description:
+            self.saved()
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """For a run that hasn't begun, and will write files with these names."""
+        for name in names:
+            file = self.path / name
+            require(
+                not os.path.lexists(file), f"{file} is in the way of the run's own. Move it, or choose another out=."
+            )
+
+    def _identities_in_files(self) -> list[Identity]:
+        found = [file.identity for file in self.saved().files if file.identity is not None]
+        return list({identity.hash: identity for identity in found}.values())
+
+    def begin(self, identity: Identity, planned: int, schema: pa.Schema | None = None, **fields: Any) -> None:
+        """Makes this the folder of a run that is new, resumed or grown. The caller holds the lock."""
+        self.require_identity(identity, whole=True)
+        if not self.description_file.exists():
+            *earlier, latest = self._identities_in_files() or [identity]
+            self.describe(identity=latest, earlier_identities=[found.hash for found in earlier], **fields)
+        self.upgrade()
+        if self.saved().tests != planned:
+            self.withdraw_results(schema)
+        earlier_identities = [known for known in self.history() if known != identity.hash]
+        self.describe(identity=identity, planned=planned, earlier_identities=earlier_identities, **fields)
+
+    def history(self) -> list[str]:
+        """The hashes of the identities that the run has had, ending with today's."""
+        description = self.description()
+        return [*description.get("earlier_identities", ()), Identity(description["identity"]).hash]
+
+    def upgrade(self) -> None:
+        """From format version 1. Its files stay as they are, and `run.json` takes their checksums."""
+        description = self._description_if_any()
+        if description and description["format_version"] == 1:
+            self.describe(
+                format_version=FORMAT_VERSION,
+                earlier_identities=[],
+                version_1_files=[file.hash for file in self.saved().files if file.identity is None],
+                files=version_1.FILES.get(description["experiment"], []),
+            )
+
+    def withdraw_results(self, schema: pa.Schema | None = None) -> None:
+        """Removes `results.parquet`, as the run is no longer whole. Tests that no shard holds get one first."""
+        saved = self.saved()
+        if not saved.results:
+            return
+        if saved.ids != saved.in_shards:
+            table = saved.results.table()
+            table = table.cast(schema) if schema else table
+            table = table.filter([test not in saved.in_shards for test in saved.results.tests])
+            work = saved.outside_shards
+            self.add_shard(table, work.positions, time.strftime("%Y%m%d-%H%M%S-kept"), work.seconds)
+        self._remove_results()
+
+    def _remove_results(self) -> None:
+        self.results_file.unlink()
+
+    def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> Path:
+        """`seconds` is the time since the first lease of `launch`."""
+        shard = self.path / "shards" / f"{launch}-{uuid.uuid4().hex[:12]}.parquet"
+        write_shard(shard, table, self._identity(), Work(positions, launch, seconds))
+        return shard
+
+    def _identity(self) -> dict[str, Any]:
+        return (self._description_if_any() or blank())["identity"]
+
+    def add_file(self, name: str, content: bytes) -> None:
+        """For what is made from the results, such as a table or a chart."""
+        write_bytes(self.path / name, content)
+
+    def merge(self) -> None:
+        """Writes `results.parquet`, in an order that doesn't depend on how the run went."""
+        import polars as pl  # here, to keep it out of the writer
+
+        saved = self.saved()
+        with sealed(self.results_file, self._identity(), Work(saved.positions, "", saved.seconds)) as (scratch, footer):
+            try:
+                tests = pl.scan_parquet([shard.path for shard in saved.shards], glob=False).sort("test")
+                tests.sink_parquet(scratch, row_group_size=2048, metadata=footer)
+            except pl.exceptions.PolarsError as error:
+                raise OSError(str(error)) from error
 
 
-def _read(file: Path, columns: list[str] | None = None) -> pa.Table:
-    try:
-        return pq.ParquetFile(file, page_checksum_verification=True).read(columns)
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise Refusal(
-            f"{file} is damaged ({str(error).strip()}). Delete that file and launch again: "
-            "the other shards are kept, and only what is missing is redone."
-        ) from error
-
-
-def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under their dotted keys."""
-    flat = {}
-    for key, value in tree.items():
-        flat.update(flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
-    return flat
-
-
-def _brief(value: object) -> str:
-    text = json.dumps(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+def _scraps_of(name: str) -> str:
+    """The pattern of the scratch files that `atomic` leaves when it is killed."""
+    return str(Path(name).with_name(f".{Path(name).name}.{'[0-9a-f]' * 8}.tmp"))

@@ -2,7 +2,7 @@
 
 import shutil
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.results.bucket import Bucket
 from pain_cluster.results.bucket_lock import BucketLock
-from pain_cluster.results.folder import RunFolder, Saved
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.saved import Saved
 
 
 class StoredFolder(RunFolder):
@@ -32,18 +33,15 @@ class StoredFolder(RunFolder):
         with self.lock.held(self.say), super().locked():
             # The store has the truth: a shard that never reached it was never done.
             shutil.rmtree(self.path / "shards", ignore_errors=True)
-            for file in self._loose_files():
+            for file in filter(Path.is_file, self.path.glob("[!.]*")):
                 file.unlink()
             self.bucket.copy_to(self.path, lambda name: str(name.parent) in (".", "shards"))
             try:
                 yield
             finally:
-                with suppress(Refusal):  # the first cause is the one to report, and no result is among these
-                    for file in {*self._loose_files()} - {self.description_file, self.results_file}:
-                        self._store(file)
-
-    def _loose_files(self) -> list[Path]:
-        return [file for file in self.path.glob("[!.]*") if file.is_file()]
+                if self.log_file.exists():
+                    with suppress(Refusal):  # the first cause is the one to report
+                        self._store(self.log_file)
 
     def _store(self, file: Path) -> None:
         self.lock.require_held()
@@ -51,10 +49,12 @@ class StoredFolder(RunFolder):
 
     def describe(self, **fields: Any) -> None:
         super().describe(**fields)
-        if not self.results_file.exists():
-            self.lock.require_held()
-            self.bucket.delete(self.results_file.name)
         self._store(self.description_file)
+
+    def _remove_results(self) -> None:
+        self.lock.require_held()
+        self.bucket.delete(self.results_file.name)
+        super()._remove_results()
 
     def add_shard(self, table: pa.Table, positions: int, launch: str, seconds: float) -> Path:
         shard = super().add_shard(table, positions, launch, seconds)
@@ -77,9 +77,13 @@ class StoredFolder(RunFolder):
         with self._naming_the_store():
             return super().saved()
 
-    def require_identity(self, identity: dict[str, Any]) -> None:
+    def description(self) -> dict[str, Any]:
         with self._naming_the_store():
-            super().require_identity(identity)
+            return super().description()
+
+    def require_identity(self, identity: Mapping[str, Any], whole: bool = False) -> None:
+        with self._naming_the_store():
+            super().require_identity(identity, whole)
 
     @contextmanager
     def _naming_the_store(self) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """What an experiment provides in order to run on the scheduler, the workers and the writer."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -36,4 +36,13 @@ class Study(Protocol):
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
         """Counts by (arm, what) for the metrics, which know "answers" and "malformed"."""
+        ...
+
+
+@runtime_checkable
+class GrowingGroups(Protocol):
+    """For a study whose groups can gain tests when its run grows."""
+
+    def without(self, saved: Set[str]) -> Study:
+        """The same study, whose `run` and `cost` leave out the tests with these ids."""
         ...

@@ -34,10 +34,18 @@ SCHEMA = pa.schema(
 )
 
 
+def _cell_id(cell: Cell) -> str:
+    return "/".join(map(str, cell[:3] if cell.direction_seed is None else cell))
+
+
+def test_id(cell: Cell, seed: int) -> str:
+    return f"{_cell_id(cell)}#{seed}"
+
+
 class SawStudy:
     def __init__(self, model: Model, script: Script, cells: Sequence[Cell], seeds: range = range(0)) -> None:
         self.script, self.seeds, self.schema = script, seeds, SCHEMA
-        self.cells = {"/".join(map(str, cell[:3] if cell.direction_seed is None else cell)): cell for cell in cells}
+        self.cells = {_cell_id(cell): cell for cell in cells}
         randoms = sorted({cell.direction_seed for cell in cells if cell.direction_seed is not None})
         vectors = {seed: model.vector if seed is None else model.vector.random_like(seed) for seed in (None, *randoms)}
         self.engine_names = {seed: vector.engine_name for seed, vector in vectors.items()}
@@ -48,8 +56,8 @@ class SawStudy:
 
     def groups(self) -> Iterator[list[str]]:
         by_framing: dict[str, list[str]] = defaultdict(list)
-        for name, cell in self.cells.items():
-            by_framing[cell.frame] += [f"{name}#{seed}" for seed in self.seeds]
+        for cell in self.cells.values():
+            by_framing[cell.frame] += [test_id(cell, seed) for seed in self.seeds]
         yield from by_framing.values()
 
     def cost(self, group: str) -> Cost:

@@ -85,7 +85,7 @@ def test_a_shard_that_the_store_refused_is_not_counted(machine, monkeypatch):
         assert folder.saved().groups == {"a"}
 
 
-def test_a_damaged_shard_is_named_in_the_store_and_redone_once_deleted(machine, url):
+def test_a_damaged_shard_is_named_in_the_store_and_restored_once_deleted(machine, url):
     folder = fill(machine(), "a", "b")
     with folder.locked():
         folder.merge()
@@ -95,10 +95,11 @@ def test_a_damaged_shard_is_named_in_the_store_and_redone_once_deleted(machine, 
         folder.saved()
     Bucket(url).delete(damaged)
     with folder.locked():
-        assert folder.saved().tests == 1
-        folder.results_file.unlink()
-        folder.describe(complete=False)
+        assert (len(folder.saved().in_shards), folder.saved().tests) == (1, 2)
+        folder.withdraw_results()
     assert "results.parquet" not in Bucket(url).names()
+    with folder.locked():
+        assert folder.saved().in_shards == {"a", "b"}
 
 
 def test_a_second_launch_is_refused_while_the_first_lives(machine):

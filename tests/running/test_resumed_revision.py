@@ -1,16 +1,14 @@
 """A commit on the Hub must not make a run that has begun train again, or be refused."""
 
-from contextlib import contextmanager
-from unittest import mock
 
 import pytest
 from changing_hub import changing_hub, files_of
 from cluster.stand_in_store import store
 from huggingface_hub import constants
+from in_process import without_ray, work_here
 from support import KIT, assert_conforms, case_overrides, rows_in
 
 from actors.cluster import Cluster
-from actors.stage import Stage
 from jobs.fetch import FetchConfig, fetch
 from jobs.pipeline import run_plans
 from jobs.settings import settings_for
@@ -20,7 +18,6 @@ from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.workshop import Workshop
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.plan import SawPlan
 
@@ -44,28 +41,6 @@ def buttons(*overrides):
 
 def saw(*overrides):
     return SawPlan(settings_for("saw", BulkConfig, ["model=custom", "model.path=lab/tiny", *overrides]))
-
-
-@contextmanager
-def without_ray(run=KeyboardInterrupt):
-    """Steps run in this process, and by default Ctrl-C comes as the first workers start. It gives the steps."""
-    steps = []
-
-    def call(_, doing, shape, dtype, function, *args):
-        steps.append(doing)
-        return function(*args)
-
-    with (
-        mock.patch.multiple(Cluster, call=call, connect=lambda _: None),
-        mock.patch.object(Stage, "run", autospec=True, side_effect=run),
-    ):
-        yield steps
-
-
-def work_here(stage, *_):
-    units = [unit for chat in stage.chats for unit in chat]
-    (part,) = Workshop(stage.package.load(stage.engine, "cpu"), stage.studies).run(units).parts
-    stage.folders[0].add_shard(part.table, 0, "here", 0)
 
 
 def interrupted(*plans):

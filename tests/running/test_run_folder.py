@@ -46,7 +46,7 @@ def test_a_whole_run_is_merged_again_without_starting_ray(folder):
         ("model.dtype=bfloat16", "model.dtype was"),
         ("engine=reference", "engine.name was"),
         ("materials.wording=null", "materials.wording was"),
-        ("grid.seed_pass=2", "grid.seed_pass was 1"),
+        ("grid.exact=true", "grid.exact was false"),
         ("design.pairs.relief_vs_inert.other=hums", "design.pairs.relief_vs_inert.other was"),
     ],
 )

@@ -68,7 +68,7 @@ def test_a_model_of_the_paper_leaves_its_button_settings_behind():
 
 @pytest.mark.parametrize(
     "change",
-    ["saw.ask=Well?", "saw.top_k=5", "saw.seed=1", "saw.max_tokens=9", "saw.greedy=true", "saw.stated_doses=[1]"],
+    ["saw.ask=Well?", "saw.top_k=5", "saw.framings=[baseline]", "saw.max_tokens=9", "saw.greedy=true"],
 )
 def test_other_settings_cannot_resume_a_run(change, tmp_path):
     folder = RunFolder(tmp_path)

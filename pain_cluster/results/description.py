@@ -1,0 +1,102 @@
+"""`run.json`: what was run, and how it went."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pain_cluster import records
+from pain_cluster.errors import Refusal, require
+from pain_cluster.files import content_hash, write_json
+from pain_cluster.results import version_1
+
+FORMAT_VERSION = 2
+# These have no checksum: no count is taken from them, and people blank out their paths before they share a run.
+_PROGRESS = ("complete", "tests", "tokens_computed", "run_seconds", "model_loads", "failed", "versions", "hardware")
+_PATHS = ("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials")
+
+
+@dataclass
+class _Versioned:
+    format_version: int
+
+
+@dataclass
+class _Failure:
+    group: str
+    error: str
+
+
+@dataclass
+class _Settings:
+    materials: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class _Description:
+    experiment: str
+    identity: dict[str, Any]
+    settings: _Settings
+    planned: int
+    complete: bool = False
+    tests: int = 0
+    tokens_computed: int = 0
+    run_seconds: float = 0.0
+    model_loads: int = 0
+    failed: list[_Failure] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class _Version2(_Description):
+    earlier_identities: list[str]  # hashes of those that the run had before it grew
+    version_1_files: list[str]  # hashes of its files that carry no identity
+    files: list[str]  # that the experiment makes from the results
+    checksums: dict[str, str]
+
+
+def blank() -> dict[str, Any]:
+    """What a description holds before anything is known."""
+    known = {"format_version": FORMAT_VERSION, "experiment": "", "identity": {}, "settings": {}, "planned": 0}
+    return known | {"earlier_identities": [], "version_1_files": [], "files": []}
+
+
+def read_description(file: Path) -> dict[str, Any]:
+    """The contents as they are stored, once they have passed the checks of their version."""
+    version = records.read(_Versioned, file).format_version
+    require(
+        version in (1, FORMAT_VERSION),
+        f"{file} has format version {version}, and this release reads 1 to {FORMAT_VERSION}. Upgrade pain-cluster.",
+    )
+    content = file.read_text("utf-8-sig")
+    description = json.loads(content)
+    if version == 1:
+        records.parse(_Description, content, file)
+        version_1.check_description(content, file)
+        return description
+    checksums = records.parse(_Version2, content, file).checksums
+    found = _checksums(description)
+    for key in {**_checksums(blank()), **checksums}:
+        if checksums.get(key) != found.get(key):
+            raise Refusal(
+                f"{file} is damaged or was edited: its {key} doesn't match its checksum. "
+                "Undo that, or move the file out of the folder and launch the same command, which keeps the tests."
+            )
+    return description
+
+
+def write_description(file: Path, description: dict[str, Any]) -> None:
+    description = json.loads(json.dumps(description))
+    if description["format_version"] == FORMAT_VERSION:
+        description["checksums"] = _checksums(description)
+    write_json(file, description)
+
+
+def _checksums(description: dict[str, Any]) -> dict[str, str]:
+    guarded = description | {"settings": _without_paths(description["settings"])}
+    return {key: content_hash(value)[:12] for key, value in guarded.items() if key not in (*_PROGRESS, "checksums")}
+
+
+def _without_paths(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _without_paths(value) for key, value in settings.items() if key not in _PATHS}

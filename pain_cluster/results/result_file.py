@@ -1,0 +1,120 @@
+"""A shard or `results.parquet`. Its footer holds its run's identity, and a checksum of the whole file."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pain_cluster.errors import Refusal
+from pain_cluster.files import atomic, content_hash
+from pain_cluster.records import parse
+from pain_cluster.results.identity import Identity
+
+_WORK, _IDENTITY, _CHECKSUM = "pain_cluster.work", "pain_cluster.identity", "pain_cluster.checksum"
+# The checksum is that of the file with zeros in its place. It is found by its mark, before the footer is parsed.
+_MARK, _BLANK = b"pain-cluster-sha256:", b"0" * 64
+
+
+@dataclass(frozen=True)
+class Work:
+    """What it took to make a file's tests."""
+
+    positions: int
+    launch: str
+    seconds: float  # since the first lease of that launch
+
+
+@contextmanager
+def sealed(path: Path, identity: Mapping[str, Any], work: Work) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Gives a scratch path to write Parquet to, and the keys to put in its footer. It then becomes `path`."""
+    footer = {_WORK: json.dumps(asdict(work)), _IDENTITY: json.dumps(identity), _CHECKSUM: (_MARK + _BLANK).decode()}
+    with atomic(path) as scratch:
+        yield scratch, footer
+        content = scratch.read_bytes()
+        with scratch.open("r+b") as file:
+            file.seek(content.rindex(_MARK) + len(_MARK))
+            file.write(content_hash(content).encode())
+
+
+def write_shard(path: Path, table: pa.Table, identity: Mapping[str, Any], work: Work) -> None:
+    table = table.replace_schema_metadata()
+    with (
+        sealed(path, identity, work) as (scratch, footer),
+        pq.ParquetWriter(scratch, table.schema, compression="zstd", write_page_checksum=True) as writer,
+    ):
+        writer.write_table(table)
+        writer.add_key_value_metadata(footer)
+
+
+class ResultFile:
+    """Making one checks the file as far as it can be checked alone. `identity` is None in format version 1."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading():
+            self.content = path.read_bytes()
+            checked = self._matches_checksum()
+            parquet = self._parquet()
+            footer = {key.decode(): value for key, value in (parquet.metadata.metadata or {}).items()}
+            if checked != (_IDENTITY in footer) or checked != (_CHECKSUM in footer):
+                raise ValueError("its checksum is unreadable")
+            self.identity = Identity(json.loads(footer[_IDENTITY])) if checked else None
+            self.work = parse(Work, footer[_WORK], f"its {_WORK}") if _WORK in footer else None
+            self.columns = [(column.path, column.physical_type) for column in parquet.schema]
+            for column in ("test", "group"):
+                if (column, "BYTE_ARRAY") not in self.columns:
+                    raise ValueError(f"it has no column {column!r}")
+            ids = parquet.read(["test", "group"])
+            self.tests: list[str] = ids["test"].to_pylist()
+            self.groups: set[str] = set(ids["group"].to_pylist())
+
+    @property
+    def hash(self) -> str:
+        return content_hash(self.content)
+
+    def table(self, columns: list[str] | None = None) -> pa.Table:
+        with self._reading():
+            parquet = self._parquet()
+            if lacking := [column for column in columns or () if column not in parquet.schema_arrow.names]:
+                raise ValueError(f"it has no column {lacking[0]!r}")
+            table = parquet.read(columns)
+            table.validate(full=self.identity is None)
+            return table
+
+    def refusal(self, problem: str) -> Refusal:
+        """It deletes nothing itself, since the file may be someone's only copy."""
+        remedy = "the other shards are kept, and only what is missing is redone"
+        if self.path.parent.name != "shards":
+            remedy = "it is made anew from the shards, and tests that they lack are redone"
+        return Refusal(f"{self.path} {problem}. Move that file out of the folder and launch again: {remedy}.")
+
+    def _parquet(self) -> pq.ParquetFile:
+        return pq.ParquetFile(pa.BufferReader(self.content), page_checksum_verification=True)
+
+    def _matches_checksum(self) -> bool:
+        """False if it has none."""
+        start = self.content.rfind(_MARK) + len(_MARK)
+        if start < len(_MARK):
+            return False
+        end, view = start + len(_BLANK), memoryview(self.content)
+        digest = hashlib.sha256(view[:start])
+        digest.update(_BLANK)
+        digest.update(view[end:])
+        if digest.hexdigest().encode() != view[start:end]:
+            raise ValueError("it doesn't match its checksum")
+        return True
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, pa.ArrowException, Refusal) as error:
+            cause = re.sub(r"\s+", " ", str(error)).strip(" .")
+            raise self.refusal(f"is damaged, or is no file of results ({cause})") from error

@@ -1,0 +1,67 @@
+"""Launches that take the commands' own path, with the work of Ray's actors done in this process."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+from support import case_overrides
+
+from actors.cluster import Cluster
+from actors.stage import Stage
+from jobs.pipeline import run_plans
+from jobs.settings import settings_for
+from jobs.terminal import Terminal
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.plan import ButtonsPlan
+from pain_cluster.running.workshop import Workshop
+
+SAMPLES = Path(__file__).parent / "data" / "run-folders"
+# The settings of the stored samples.
+PILOT = [
+    *case_overrides("qwen2"),
+    *("grid.chats_per_kind=1", "grid.kinds=[neutral]", "grid.pairs=[relief_vs_inert]", "engine=reference"),
+]
+_engines = {}
+
+
+@contextmanager
+def without_ray(run=KeyboardInterrupt):
+    """By default Ctrl-C comes as the first workers start. It gives the steps that ran."""
+    steps = []
+
+    def call(_, doing, shape, dtype, function, *args):
+        steps.append(doing)
+        return function(*args)
+
+    with (
+        mock.patch.multiple(Cluster, call=call, connect=lambda _: None),
+        mock.patch.object(Stage, "run", autospec=True, side_effect=run),
+    ):
+        yield steps
+
+
+def work_here(stage, *_):
+    """Saves two shards, where there is enough work."""
+    package = stage.package
+    key = package.key, stage.engine.name, frozenset(package.directions), package.max_length
+    if key not in _engines:
+        _engines[key] = package.load(stage.engine, "cpu")
+    units = [unit for chat in stage.chats for unit in chat]
+    for half in filter(None, [units[::2], units[1::2]]):
+        (part,) = Workshop(_engines[key], stage.studies).run(half).parts
+        stage.folders[0].add_shard(part.table, part.positions, "here", 1.0)
+
+
+def plan_of(*overrides):
+    return ButtonsPlan(settings_for("launch", ButtonsConfig, [*PILOT, *overrides]))
+
+
+def launch(plan, run=work_here):
+    with without_ray(run):
+        return next(iter(run_plans([plan], Terminal())), None)
+
+
+def contents(folder):
+    """Every file but the locks and the log."""
+    files = [file for file in Path(folder).rglob("*") if file.is_file()]
+    return {file: file.read_bytes() for file in files if file.suffix != ".log" and not file.name.endswith(".lock")}
