@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import Field, FiniteFloat, PositiveInt
 
@@ -30,6 +30,11 @@ class _Rope:
 
 
 @dataclass(frozen=True)
+class _Quantization:
+    quant_method: str
+
+
+@dataclass(frozen=True)
 class _Named:
     model_type: str
 
@@ -48,11 +53,12 @@ class ConfigJson:
     tie_word_embeddings: bool = False
     attention_bias: bool = False
     mlp_bias: bool = False
+    attention_dropout: Annotated[float, Field(ge=0, le=1)] = 0
     original_max_position_embeddings: PositiveInt | None = None
     rope_theta: _Positive = 10_000
     rope_scaling: _Rope | None = None
     rope_parameters: _Rope | None = None
-    quantization_config: dict[str, Any] | None = None
+    quantization_config: _Quantization | None = None
     transformers_weights: str | None = None
 
     @property
@@ -92,6 +98,8 @@ class _Gemma2(ConfigJson):
     num_key_value_heads: PositiveInt = 4
     head_dim: PositiveInt = 256
     tie_word_embeddings: bool = True
+    query_pre_attn_scalar: PositiveInt = 256
+    sliding_window: PositiveInt = 4096
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ rules are written out here because importing PEFT would add seconds to every lau
 """
 
 import re
+import reprlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,12 +20,15 @@ _WITHOUT_EFFECT = {
     *("auto_mapping", "base_model_name_or_path", "revision", "peft_version", "inference_mode", "runtime_config"),
     *("fan_in_fan_out", "ensure_weight_tying", "megatron_core", "qalora_group_size"),
 }
-# PEFT's other options. Unlike a key that it doesn't know, none of these can be a note.
-_UNSUPPORTED = {
-    *("use_dora", "use_qalora", "use_bdlora", "lora_bias", "alora_invocation_tokens", "rank_pattern", "alpha_pattern"),
-    *("modules_to_save", "target_parameters", "trainable_token_indices", "layer_replication"),
-    *("arrow_config", "kasa_config", "megatron_config", "monteclora_config", "velora_config"),
+# PEFT's other options, with the values that leave them off. An empty table of settings turns a variant on.
+_OFF: dict[tuple[str, ...], list[Any]] = {
+    ("use_dora", "use_qalora", "lora_bias"): [False, None],
+    ("rank_pattern", "alpha_pattern"): [{}],
+    ("modules_to_save", "target_parameters", "layer_replication", "alora_invocation_tokens"): [None, []],
+    ("trainable_token_indices", "use_bdlora", "arrow_config", "kasa_config", "megatron_config"): [None],
+    ("monteclora_config", "velora_config"): [None],
 }
+_UNSUPPORTED = {key: off for keys, off in _OFF.items() for key in keys}
 # Only these values of `init_lora_weights` leave the model's own weights alone.
 _STARTS_AT_ZERO = (True, "gaussian", "eva", "mica", "nora")
 _STARTS_AT_RANDOM = (False, "orthogonal")
@@ -71,9 +75,9 @@ def read_options(content: bytes, file: Path) -> Options:
     )
     known = _WITHOUT_EFFECT | {field.name for field in fields(Options)}
     for key, value in given.items():
-        # An empty table of settings turns a variant on, with its defaults.
-        if key not in known and (value or (value == {} and key not in ("rank_pattern", "alpha_pattern"))):
-            require(key not in _UNSUPPORTED, f"{file} uses {key}, which is not supported.")
+        if key in _UNSUPPORTED:
+            require(value in _UNSUPPORTED[key], f"{file} uses {key}={reprlib.repr(value)}, which is not supported.")
+        elif key not in known and (value or value == {}):
             raise Refusal(
                 f"{file} has the unknown key {key}, which may be an option of a newer PEFT that changes the adapter. "
                 "If it is only a note, remove the key."

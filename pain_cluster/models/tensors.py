@@ -28,7 +28,8 @@ def check_tensors(folder: Path) -> None:
     if config.quantization_config:
         # Each method packs a matrix in its own way, under its module's name. `load_model` checks those parts.
         modules = {name.rpartition(".")[0] for name in found if not name.endswith(".bias")}
-        needed = {name: size for name, size in needed.items() if len(size) < 2 or name[:-7] not in modules}
+        for name in [name for name, size in needed.items() if len(size) == 2 and name.rpartition(".")[0] in modules]:
+            del needed[name]
     elif extra := [name for name in found if name.startswith(_OWN) and name not in needed]:
         raise Refusal(f"{found[extra[0]].file} has the tensor {_first(extra)}, for which {CONFIG} has no place.")
     if missing := [name for name in needed if name not in found]:

@@ -9,7 +9,7 @@ from torch import nn
 from transformers import AutoModelForCausalLM
 
 from pain_cluster.engines.attention import transformers_attention
-from pain_cluster.errors import require
+from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config_json import require_known_to_transformers
 from pain_cluster.models.shape import Shape
 
@@ -17,13 +17,16 @@ from pain_cluster.models.shape import Shape
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
     """Ready for inference, spread over the visible GPUs if there are several. The adapter stays unmerged."""
     require_known_to_transformers(Path(weights))
-    model, report = AutoModelForCausalLM.from_pretrained(
-        weights,
-        dtype=getattr(torch, dtype),
-        device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
-        attn_implementation=transformers_attention(Shape.read(Path(weights))),
-        output_loading_info=True,
-    )
+    try:
+        model, report = AutoModelForCausalLM.from_pretrained(
+            weights,
+            dtype=getattr(torch, dtype),
+            device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
+            attn_implementation=transformers_attention(Shape.read(Path(weights))),
+            output_loading_info=True,
+        )
+    except ImportError as error:  # each way to quantize needs a library of its own
+        raise Refusal(f"Can't load {weights}: {error}") from error
     require(not report["missing_keys"], f"{weights} lacks the weights {sorted(report['missing_keys'])[:3]}.")
     return with_adapter(model, adapter)
 

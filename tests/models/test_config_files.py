@@ -75,7 +75,7 @@ def test_a_byte_order_mark_is_refused_in_a_model_and_dropped_from_an_adapter(tmp
     [
         *((key, value) for key in ("r", "lora_alpha", "peft_type") for value in (ABSENT, None, "8", [8])),
         *[("use_rslora", "false"), ("lora_dropout", 2), ("lora_dropout", None), ("bias", None), ("eva_config", 3)],
-        *[("target_modules", [1]), ("layers_to_transform", "0"), ("init_lora_weights", None)],
+        *[("target_modules", [1]), ("layers_to_transform", "0"), ("init_lora_weights", None), ("rank_pattern", None)],
     ],
 )
 def test_an_adapters_option_of_the_wrong_type(adapter, key, value):

@@ -14,6 +14,7 @@ from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import Source
+from pain_cluster.models.weights import load_model
 
 O_PROJ, HEAD, EMBEDDINGS = "model.layers.1.self_attn.o_proj.weight", "lm_head.weight", "model.embed_tokens.weight"
 SIZES = {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 1, "vocab_size": 10, "head_dim": 6}
@@ -101,6 +102,8 @@ def test_a_quantized_model_needs_its_packed_matrices_and_its_norms(tmp_path):
 
     folder = model_copy(tmp_path, "qwen2", packed, quantization_config={"quant_method": "gptq", "bits": 4})
     assert_accepted(folder)
+    with pytest.raises(Refusal, match=r"^Can't load .*(?i:gptq)"):  # its library is not among our dependencies
+        load_model(str(folder), "float32", "cpu")
     tensors = packed(load_file(OTHER_WEIGHTS))
     for name in (
         "model.layers.2.self_attn.q_proj.qweight",
