@@ -92,9 +92,8 @@ def _begin(run: Run, cluster: Cluster | None) -> None:
             "attention": backend_for(plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
             "hardware": cluster.hardware._asdict(),
         }
-    elif folder.description_file.exists():
-        if (folder.history()[-1], folder.description()["planned"]) == (identity.hash, plan.tests):
-            return
+    elif folder.description_file.exists() and folder.history()[-1] == identity.hash:
+        return
     folder.begin(
         identity,
         plan.tests,
