@@ -4,7 +4,7 @@ examples:
   python -m jobs.launch                                  a small demonstration, on a CPU if need be
   python -m jobs.launch model=qwen7b                     the paper's 14,760 tests, from download to results
   python -m jobs.launch model=llama70b dry_run=true gpus=8xH100
-                                                         print the plan and the fit, and load nothing
+                                                         print the plan and the fit, check, and load nothing
   python -m jobs.launch model=qwen7b -m strength=0.5,1   a sweep, with one model load
   python -m jobs.launch model=custom model.path=FOLDER model.vector=FILE model.layer=12 out=DIR
 """
@@ -36,10 +36,10 @@ def launch(points: list[LaunchConfig]) -> None:
 
     terminal = Terminal()
     plans = [ButtonsPlan(config) for config in points]
-    fits = {config.model.name: fit(config.model, config.engine, config.gpus) for config in points if config.dry_run}
     for warning in dict.fromkeys(filter(None, map(known_warning, points))):
         terminal.warn(warning)
     folders = run_plans(plans, terminal, EarlyWarning(terminal.warn), points[0].gpus)
+    fits = {config.model.name: fit(config.model, config.engine, config.gpus) for config in points if config.dry_run}
     for name, answer in fits.items():
         terminal.show({"fits": answer if len(fits) == 1 else f"{name}: {answer}"})
     for config, folder in zip(points, folders, strict=False):

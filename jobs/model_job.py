@@ -1,18 +1,22 @@
 """The opening of a command that works with one model and makes no run folder."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
+from jobs.checks import check_engine, postpone_if_elsewhere
 from jobs.terminal import Terminal
+from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.materials.library import Materials
+from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter, work
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.config import RunConfig
 from pain_cluster.running.device import Load
+from pain_cluster.writable import require_writable
 
 TRANSFORMERS = EngineConfig("reference")  # for the commands that run a model in plain transformers
 
@@ -24,11 +28,12 @@ def model_job(
     facts: Mapping[str, str],
     parts: Sequence[str] = (),
     engine: EngineConfig | None = None,
+    check: Callable[[Model], object] | None = None,
 ) -> Iterator[tuple[Model, Terminal]]:
-    """Prints the plan and checks the model. `model.compute` is a `CheckedCluster`. A dry run exits after the plan.
+    """Prints the plan and checks the model. `model.compute` is a `CheckedCluster`. A dry run exits after that.
 
-    `parts` are the materials that the command reads, for the plan to say what it fetches. `engine` is what loads the
-    weights, or None if nothing does.
+    `parts` are the materials that the command reads. `engine` is what loads the weights, or None if nothing does.
+    `check` refuses what the command itself can refuse without them.
     """
     terminal, cache = Terminal(), config.cache_folder
     log = cache / f"{name}.log"
@@ -36,11 +41,32 @@ def model_job(
     device = loads[0].forecast(config.cluster, known_device(cluster)) if loads else {}
     plan = config.summary() | device | work(config.model, config.materials, list(parts))
     terminal.plan({**plan, **facts, "log": str(log)})
+    require_writable("cache", cache, log.name)
+
+    def checked_model(compute: Compute) -> Model:
+        postpone_if_elsewhere(config)
+        model = Model(config.model, Materials(config.materials), cache, compute)
+        for part in parts:
+            with step(f"the {part}"):
+                getattr(model.materials, part)
+        if check:
+            with step("the command's settings"):
+                check(model)
+        if engine:
+            check_engine(engine, model)
+        return model
+
     if config.dry_run:
+        with checking(dry_run=True) as checks, step("the model and the materials"):
+            checked_model(NoCluster(known_device(cluster)))
+        terminal.show(checks.summary())
         sys.exit()
     with terminal.noise_to(log), cluster:
-        # Otherwise the checks wait for the first step, since a command whose results are cached loads nothing.
+        # Otherwise the nodes are checked at the first step, since a command whose results are cached loads nothing.
         checked = CheckedCluster(cluster, loads, terminal.show)
         if downloads_adapter(config.model, config.materials):
+            checked.admit(loads)
+            with checking(dry_run=False):  # a large download waits until all else has passed, the nodes included
+                checked_model(checked)
             checked.check(loads)
-        yield Model(config.model, Materials(config.materials), cache, checked), terminal
+        yield checked_model(checked), terminal

@@ -21,13 +21,14 @@ from pain_cluster.saw.config import BulkConfig
 def saw(points: list[BulkConfig]) -> None:
     from jobs.pipeline import run_plans
     from jobs.terminal import Terminal
-    from pain_cluster.saw import report
     from pain_cluster.saw.materials import CREDIT
     from pain_cluster.saw.plan import SawPlan
 
     terminal = Terminal()
     folders = run_plans([SawPlan(config) for config in points], terminal)
     for config, folder in zip(points, folders, strict=False):
+        from pain_cluster.saw import report  # only now, since Matplotlib writes a cache as it is imported
+
         terminal.console.print(report.terminal_table(report.write_report(folder), config.model.name))
         terminal.say(CREDIT)
         if config.materials_name == "builtin":

@@ -1,7 +1,6 @@
 """From settings to a study, in the order that finds mistakes soonest."""
 
-import json
-import math
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,38 +8,43 @@ from typing import Any
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import Grid
+from pain_cluster.buttons.matched import MATCHED_VERSION, Matched
 from pain_cluster.buttons.published import departures
 from pain_cluster.buttons.scripts import Scripts
 from pain_cluster.buttons.study import ButtonStudy, DirectionKey
-from pain_cluster.errors import Refusal, require
+from pain_cluster.dry_run import step
+from pain_cluster.engines.limits import require_kv_tokens
+from pain_cluster.errors import require
 from pain_cluster.materials.library import Materials
+from pain_cluster.materials.parts import PAIN_CATEGORIES, Wording
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model
-from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.fit import shape_offline
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
 
+__all__ = ["MATCHED_VERSION", "ButtonsPlan", "direction_label"]
+
 _PARTS = ["chats", "wording"]
-MATCHED_VERSION = 1  # of the file that `design.matched` names
+_SHORT_CHAT = ("One.", "Two.", "Three.")
+_SHORT_WORDING = Wording("Choose.", "{x}: {dx}. {y}: {dy}.", "{x} or {y}?", "Swapped. ")
 
 
 class ButtonsPlan:
     """Making one downloads nothing, and reads nothing of the model."""
 
     def __init__(self, config: ButtonsConfig) -> None:
-        if config.strength is None and not config.dry_run:
-            raise Refusal(
-                f"{config.model.name} has no strength: the paper's rule found none at which its answers are both "
-                "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`."
-            )
         self.config, self.strength = config, float(config.strength or 0)
+        if not config.dry_run:  # which prints the plan first
+            self._require_strength()
         self.materials = Materials(config.materials)
         self.grid = Grid(config.grid, config.design, self.materials.chat_counts)
         self.tests = len(self.grid)
         ending = "no-strength" if config.strength is None else f"s{self.strength:g}"
         self.name = f"{config.model.name}-{config.grid.name}-{ending}"
         self.identity = self._identity()
+        self._known_directions: dict[str, Any] = {}
 
     def _identity(self) -> dict[str, Any]:
         """What results depend on, less the model's part. Labels and unused entries of the design are left out."""
@@ -93,18 +97,52 @@ class ButtonsPlan:
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
-        materials = self.materials
-        self.scripts = Scripts(self.grid, materials.chats, materials.wording, model.chat_format, model.shape.context)
-        self.read_directions(model)
+        self._require_strength()
+        self._check_scripts(model)
+        self.check_directions(model)
         self.multipliers = self._multipliers()
+        self._check_given(model)
+
+    def _require_strength(self) -> None:
+        require(
+            self.config.strength is not None,
+            f"{self.config.model.name} has no strength: the paper's rule found none at which its answers are both "
+            "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`.",
+        )
+
+    def _check_scripts(self, model: Model) -> None:
+        """A few words stand in for a part that a dry run lacks, so that the rest is still checked."""
+        chats = {kind: [_SHORT_CHAT] * count for kind, count in self.materials.chat_counts.items()}
+        wording = _SHORT_WORDING
+        with step("the chats"):
+            chats = self.materials.chats
+        with step("the wording"):
+            wording = self.materials.wording
+        with step("the tests' tokens"):
+            self.scripts = Scripts(self.grid, chats, wording, model.chat_format, model.shape.context)
+            require_kv_tokens(self.config.engine, self.scripts.longest_request, model.shape.context)
 
     def read_directions(self, model: Model) -> None:
         """All of `check` that `vectors` needs."""
-        self.files = {
-            name: read_vector(Path(file).expanduser(), model.shape.width)
-            for name in self._named_directions()
-            if (file := self.config.design.directions[name].file)
-        }
+        self.files: dict[str, Vector] = {}
+        for name in self._named_directions():
+            if file := self.config.design.directions[name].file:
+                with step(f"the direction {name}"):
+                    self.files[name] = model.read_vector(Path(file).expanduser())
+
+    def check_directions(self, model: Model) -> None:
+        """Refuses what `vectors` would, without the weights."""
+        self.read_directions(model)
+        if not self.config.model.vector:
+            model.check_extraction(PAIN_CATEGORIES)
+        for name in self._named_directions():
+            if categories := self.config.design.directions[name].categories:
+                layer: int | None = 0  # any will do in place of one that is not known yet
+                with step("the vector"):
+                    layer = model.given_vector.layer if model.given_vector else layer
+                model.check_extraction(categories, layer)
+        if self.extracts:
+            model.check_cached("vectors", lambda: self.vectors(model))
 
     @property
     def extracts(self) -> bool:
@@ -142,37 +180,44 @@ class ButtonsPlan:
         if not keys:
             return {}
         require(file, "An arm is matched, so design.matched must name the file that jobs.calibrate wrote.")
-        try:
-            self.matched = json.loads(Path(str(file)).expanduser().read_bytes())
-            multipliers = {key: float(self.matched["multipliers"][direction_label(key)]) for key in keys}
-            strength = float(self.matched["strength"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise Refusal(f"design.matched: can't take the multipliers from {file}: {error!r}.") from error
-        known = self.matched.get("version", 1) == MATCHED_VERSION
-        require(known, f"design.matched: {file} was written by a later version of this program.")
-        require(all(map(math.isfinite, multipliers.values())), f"design.matched: {file} has a value that isn't finite.")
-        require(
-            strength == self.strength, f"design.matched: {file} is for strength {strength:g}, not {self.strength:g}."
-        )
-        return multipliers
+        self.matched = Matched.read(str(file), self.strength)
+        return {key: self.matched.multiplier(direction_label(key)) for key in keys}
+
+    def _check_given(self, model: Model) -> None:
+        """As much of `study`'s comparing as needs no extraction."""
+        if self.multipliers:
+            self.matched.require_model(model.known_identity(), whole=False)
+        with step("the vector"):
+            if model.given_vector:
+                keys = [key for key in self.direction_keys() if key[0] in self.files]
+                keys += [key for key in self.multipliers if key[0] in (PAIN, RANDOM)]
+                self._known_directions = self._directions({key: self._vector(model, *key) for key in keys})
+
+    def _directions(self, vectors: dict[DirectionKey, Vector]) -> dict[str, Any]:
+        """Their part of the identity."""
+        for key, vector in vectors.items():
+            # A random direction is known by its seed and the pain vector, and its last bit by the processor.
+            if key in self.multipliers and key[0] != RANDOM:
+                self.matched.require_vector(direction_label(key), vector.hash)
+        return {
+            direction_label(key): [vector.hash, self.multipliers.get(key)]
+            for key, vector in vectors.items()
+            if key[0] not in (PAIN, RANDOM) or key in self.multipliers
+        }
+
+    def known_identity(self) -> dict[str, Any]:
+        """With the directions that `check` has read."""
+        known = deepcopy(self.identity)
+        known["design"].setdefault("directions", self._known_directions)
+        return known
 
     def study(self, model: Model) -> ButtonStudy:
         """May extract vectors and train the adapter. It completes `identity`."""
         vectors = self.vectors(model)
         self.identity["model"] = model.identity()
         if self.multipliers:
-            same = self.matched.get("model") == model.identity()
-            require(same, f"design.matched: {self.config.design.matched} was measured with other model settings.")
-            for key in self.multipliers:
-                label, ours = direction_label(key), vectors[key].hash
-                # A random direction is known by its seed and the pain vector, and its last bit by the processor.
-                same = key[0] == RANDOM or self.matched.get("vectors", {}).get(label, ours) == ours
-                require(same, f"design.matched: {self.config.design.matched} was measured with another {label} vector.")
-        self.identity["design"]["directions"] = {
-            direction_label(key): [vector.hash, self.multipliers.get(key)]
-            for key, vector in vectors.items()
-            if key[0] not in (PAIN, RANDOM) or key in self.multipliers
-        }
+            self.matched.require_model(model.identity())
+        self.identity["design"]["directions"] = self._directions(vectors)
         columns = {
             "model": self.config.model.name,
             "layer": model.layer,

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from pain_cluster.dry_run import DOWNLOAD, Postponed, is_checking, is_dry_run
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import file_hash
 from pain_cluster.folders import make_once
 from pain_cluster.materials import pins
+from pain_cluster.writable import require_writable
 
 _LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB
 
@@ -76,17 +78,31 @@ def fetch_adapter(paper_name: str, source: PaperSource) -> Path:
     require(sha256, f"The paper released no adapter for {paper_name}. Use model.adapter=train.")
     hub = source.hub or os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
     url = f"{hub.rstrip('/')}/{pins.ADAPTERS}/resolve/{pins.ADAPTERS_COMMIT}/{quote(path)}"
-    archive = _download(url, source.place(pins.ADAPTERS, pins.ADAPTERS_COMMIT, path), sha256, source)
-    folder = unpacked(archive, archive.with_name(str(sha256)))
+    archive = source.place(pins.ADAPTERS, pins.ADAPTERS_COMMIT, path)
+    folder = archive.with_name(str(sha256))
+    if is_checking() and not (archive.exists() and folder.exists()):  # it is large, so other checks come first
+        _require_room(archive)
+        raise Postponed(DOWNLOAD)
+    unpacked(_download(url, archive, sha256, source), folder)
     # Not deeper, where a trainer leaves its checkpoints.
     found = [*folder.glob("adapter_config.json"), *folder.glob("*/adapter_config.json")]
     require(len(found) == 1, f"{archive} holds {len(found)} adapters at its top, not one.")
     return found[0].parent
 
 
+def _require_room(file: Path) -> None:
+    require_writable("materials.source.cache", file.parent, file.name)
+
+
 def _download(url: str, file: Path, sha256: str | None, source: PaperSource) -> Path:
     import pooch
 
+    if not (held := os.access(file, os.R_OK)):
+        _require_room(file)
+    if is_dry_run():
+        if held and file.is_file() and sha256 in (None, file_hash(file)):
+            return file
+        raise Postponed(DOWNLOAD)
     pooch.get_logger().setLevel(logging.WARNING)
     registry, urls = {file.name: sha256}, {file.name: url}
     try:

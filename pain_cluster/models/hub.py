@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pain_cluster.dry_run import DOWNLOAD, Postponed, is_dry_run
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.files import follow_umask
 
@@ -20,6 +21,8 @@ _DISK_FAULTS = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno
 
 def download(name: str, revision: str | None, patterns: list[str]) -> Path:
     """The folder, named for its commit, with the files at the top of a model's repository that match `patterns`."""
+    if is_dry_run():
+        return _cached(name, revision, patterns)
     _give_requests_a_timeout()
     waits = iter(_WAITS)
     while True:
@@ -38,6 +41,21 @@ def download(name: str, revision: str | None, patterns: list[str]) -> Path:
             seconds = max(wait, _wait_asked_for(cause)) * random.uniform(1, 1.25)
             logging.getLogger(__name__).warning(f"Can't fetch {name}: {_line(cause)}. Next try in {seconds:.0f} s.")
             time.sleep(seconds)
+
+
+def _cached(name: str, revision: str | None, patterns: list[str]) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError
+
+    try:
+        if not hub.is_offline_mode():  # without its list of files, a part of a model would pass for a damaged one
+            hub.get_cached_repo_tree(name, revision=revision)
+        wanted: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": ["*/*"]}
+        return Path(hub.snapshot_download(name, revision=revision, local_files_only=True, **wanted))
+    except HFValidationError as error:
+        raise Refusal(_unknown(name)) from error
+    except (CachedRepoTreeNotFoundError, OSError) as error:
+        raise Postponed(DOWNLOAD) from error
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
@@ -70,10 +88,9 @@ def _lasting(error: BaseException, name: str, revision: str | None) -> Refusal |
     """For a fault that waiting won't mend. Each node has its own login, network and disk."""
     from huggingface_hub import constants, errors, is_offline_mode
 
-    unknown = f"model.path: {name} is neither a folder nor a model on Hugging Face that you can read."
     match error:
         case errors.HFValidationError():
-            return Refusal(unknown)
+            return Refusal(_unknown(name))
         case errors.RevisionNotFoundError():
             return Refusal(f"model.revision: {name} has no revision {revision} on Hugging Face.")
         case errors.GatedRepoError():
@@ -82,7 +99,7 @@ def _lasting(error: BaseException, name: str, revision: str | None) -> Refusal |
                 "then set HF_TOKEN or run `hf auth login`."
             )
         case errors.RepositoryNotFoundError():
-            return NodeFault(f"{unknown} If it is private, set HF_TOKEN or run `hf auth login`.")
+            return NodeFault(f"{_unknown(name)} If it is private, set HF_TOKEN or run `hf auth login`.")
         case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
             return NodeFault(f"Hugging Face refused {name}: {_line(error)}. Check HF_TOKEN, or run `hf auth login`.")
     if any(fault in str(error) for fault in _DISK_FAULTS):  # the Xet client gives only the text
@@ -93,6 +110,10 @@ def _lasting(error: BaseException, name: str, revision: str | None) -> Refusal |
             "Run `python -m jobs.fetch` on a machine that is online, and share or copy its folders."
         )
     return None
+
+
+def _unknown(name: str) -> str:
+    return f"model.path: {name} is neither a folder nor a model on Hugging Face that you can read."
 
 
 def _wait_asked_for(error: BaseException) -> int:

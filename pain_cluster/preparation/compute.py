@@ -1,8 +1,10 @@
 """What preparing a model asks of a cluster."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from pain_cluster.dry_run import CLUSTER, Postponed
 from pain_cluster.models.shape import Shape
 
 Result = TypeVar("Result")
@@ -17,3 +19,19 @@ class Compute(Protocol):
     def call(self, doing: str, shape: Shape, dtype: str, function: Callable[..., Result], *args: Any) -> Result:
         """Runs `function` where a model of that shape fits. `doing` tells the user what takes the time."""
         ...
+
+
+@dataclass
+class NoCluster:
+    """A dry run's `Compute`, which runs nothing."""
+
+    known_device: str | None
+
+    @property
+    def device(self) -> str:
+        if self.known_device is None:
+            raise Postponed(CLUSTER)
+        return self.known_device
+
+    def call(self, doing: str, shape: Shape, dtype: str, function: Callable[..., Result], *args: Any) -> Result:
+        raise Postponed(CLUSTER)

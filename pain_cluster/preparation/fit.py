@@ -1,6 +1,7 @@
 """Whether a model fits some GPUs, worked out with no download and no GPU."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from pain_cluster.engines.config import EngineConfig
@@ -48,7 +49,9 @@ def gpus_named(text: str) -> tuple[int, Hardware]:
 
 def fit(model: ModelConfig, engine: EngineConfig, gpus: str | None) -> str:
     """Whether the model fits one node's `gpus`; without them, how many it takes of the usual kinds."""
-    shape, dtype = shape_offline(model), model.dtype_on("cuda")
+    shape, dtype = None, model.dtype_on("cuda")
+    with suppress(Refusal):  # the path may be good on the cluster, and the checks say so if it can't be
+        shape = shape_offline(model)
     if shape is None:
         return "not known until the model's config.json is here; `python -m jobs.fetch weights=false` gets it"
     size = f"{shape.parameters * DTYPE_BYTES[dtype] / GIB:.1f} GiB of weights in {dtype}"

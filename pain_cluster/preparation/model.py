@@ -1,6 +1,8 @@
 """A model on its way from settings to a package that workers can load."""
 
+import os
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pain_cluster.dry_run import CLUSTER, Postponed, is_dry_run, step
 from pain_cluster.engines.expected import Expected
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
@@ -15,46 +18,119 @@ from pain_cluster.materials import pins
 from pain_cluster.materials.downloads import fetch_adapter, fetch_from_paper
 from pain_cluster.materials.library import Materials
 from pain_cluster.materials.parts import PAIN_CATEGORIES
-from pain_cluster.models.adapter import Adapter
+from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 from pain_cluster.models.package import Package
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import Source, _check_folder
 from pain_cluster.models.vectors import Vector, read_vector
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
 from pain_cluster.preparation.extraction import Extraction, Recipe, activations_of, extract
-from pain_cluster.preparation.finetune import Finetune, examples_of
+from pain_cluster.preparation.finetune import Example, Finetune, examples_of
+from pain_cluster.preparation.fit import shape_offline
+from pain_cluster.writable import require_writable, write_fault
+
+_CACHED = {"vectors": "an extracted vector", "adapters": "a trained adapter"}  # by their folders in the cache
 
 
 class Model:
-    """Making one checks all that can be known without the weights. What needs them is made later, once, and cached."""
+    """Making one checks all that can be known without the weights. What needs them is made later, once, and cached.
+
+    Each part is read when it is first needed, so that a dry run can check those that this machine has.
+    """
 
     def __init__(self, config: ModelConfig, materials: Materials, cache: Path, compute: Compute) -> None:
         self.config, self.materials, self.cache, self.compute = config, materials, cache, compute
-        self.source = Source.find(str(config.path), config.revision)
-        files = self.source.small_files()
-        self.shape = Shape.read(files)
-        self._check_layer("model.layer", config.layer)
-        self._check_layer("model.monitor_layer", config.monitor_layer)
-        self.given_vector = read_vector(self._vector_file(), self.shape.width) if config.vector else None
-        if self.given_vector:
-            known = config.layer is not None or self.given_vector.steering_layer is not None
-            require(known, f"model.layer is required, since {config.vector} names no steering layer.")
-        folder = self._adapter_folder()
-        self.given_adapter = Adapter.read(folder, self.shape) if folder else None
+        self._wanted = copy(config)  # a resumed run's revision is in `config` only while the model is made
+        # A subclass isn't whole yet, so these steps use none of `vector`, `layer` and `monitor_layer`.
+        with step("the model's files"):
+            _ = self._files
+        for key in ("layer", "monitor_layer"):
+            if (layer := getattr(config, key)) is not None:
+                with step(f"model.{key}"):
+                    self._check_layer(f"model.{key}", layer)
+                require(layer >= 0, f"model.{key} is {layer}, but layers are counted from 0.")
+        with step("the vector"):
+            if self.given_vector and config.layer is None:
+                self._steering_layer(self.given_vector)
+        with step("the adapter"):
+            _ = self.given_adapter
+        with step("the tokenizer"):
+            _ = self.chat_format
+        if config.adapter == TRAIN:
+            with step("the training pairs"):
+                _ = self._examples
+
+    @cached_property
+    def source(self) -> Source:
+        return Source.find(str(self._wanted.path), self._wanted.revision)
+
+    @cached_property
+    def folder(self) -> Path | None:
+        """None for a model on Hugging Face."""
+        path = Path(str(self._wanted.path)).expanduser()
+        return path if path.is_dir() else None
+
+    @cached_property
+    def _files(self) -> Path:
+        if self.folder is None:
+            return self.source.small_files()
+        try:
+            _check_folder(self.folder)  # as `Source.find` does, which goes on to hash all the weights
+        except (Refusal, OSError) as fault:
+            raise Refusal(f"model.path: {fault}") from fault
+        return self.folder.resolve()
+
+    @cached_property
+    def shape(self) -> Shape:
+        try:
+            return Shape.read(self._files)
+        except Postponed:
+            if shape := shape_offline(self._wanted):
+                return shape
+            raise
+
+    @cached_property
+    def given_vector(self) -> Vector | None:
+        if (file := self._vector_file()) is None:
+            return None
+        return self.read_vector(file)
+
+    def read_vector(self, file: Path) -> Vector:
+        """A missing file is refused even while the model's width is unknown."""
+        return read_vector(file, self.shape.width if file.is_file() else 0)
+
+    @cached_property
+    def given_adapter(self) -> Adapter | None:
+        if (folder := self._adapter_folder) is None:
+            return None
+        try:
+            return Adapter.read(folder, self.shape)
+        except Postponed:
+            for file in (folder / CONFIG, folder / WEIGHTS):
+                require(file.is_file(), f"model.adapter: {file} does not exist.")
+            raise
+
+    @cached_property
+    def chat_format(self) -> ChatFormat:
+        folder = self._adapter_folder
         # An adapter's own tokenizer is the one it was trained with.
         own_tokenizer = folder and (folder / "tokenizer_config.json").is_file()
-        self.chat_format = ChatFormat.load(folder if folder and own_tokenizer else files, files)
-        pairs = materials.pairs if config.adapter == TRAIN else []
-        self._examples = examples_of(pairs, self.chat_format, min(config.finetune.max_tokens, self.shape.context))
+        return ChatFormat.load(folder if folder and own_tokenizer else self._files, self._files)
 
-    def _vector_file(self) -> Path:
+    @cached_property
+    def _examples(self) -> list[Example]:
+        pairs = self.materials.pairs if self.config.adapter == TRAIN else []
+        return examples_of(pairs, self.chat_format, min(self.config.finetune.max_tokens, self.shape.context))
+
+    def _vector_file(self) -> Path | None:
         if self.config.vector == PAPER:
             return fetch_from_paper(pins.vector_path(str(self.config.paper_name)), self.materials.config.source)
-        return Path(str(self.config.vector)).expanduser()
+        return Path(self.config.vector).expanduser() if self.config.vector else None
 
+    @cached_property
     def _adapter_folder(self) -> Path | None:
         adapter = self.config.adapter
         if adapter == PAPER:
@@ -78,6 +154,8 @@ class Model:
     def adapter(self) -> Adapter | None:
         if self.config.adapter != TRAIN:
             return self.given_adapter
+        if is_dry_run() and not write_fault(self.cache / "adapters"):  # where training would begin by taking a lock
+            raise Postponed(CLUSTER)
         return Adapter.read(self.finetune.result(self.cache, self.compute), self.shape)
 
     @cached_property
@@ -86,11 +164,13 @@ class Model:
 
     @cached_property
     def layer(self) -> int:
-        layer = self.vector.steering_layer if self.config.layer is None else self.config.layer
-        if layer is None:
-            raise Refusal("model.layer is required.")
-        self._check_layer("The vector file's steering layer", layer)
-        return layer
+        return self._steering_layer(self.vector) if self.config.layer is None else self.config.layer
+
+    def _steering_layer(self, vector: Vector) -> int:
+        if vector.steering_layer is None:
+            raise Refusal(f"model.layer is required, since {self.config.vector} names no steering layer.")
+        self._check_layer("The vector file's steering layer", vector.steering_layer)
+        return vector.steering_layer
 
     @cached_property
     def monitor_layer(self) -> int:
@@ -102,7 +182,7 @@ class Model:
         vector = self.given_vector or vars(self).get("vector")
         return self.layer if vector or self.config.layer is not None else None
 
-    def _tokens(self, texts: list[str]) -> list[list[int]]:
+    def sentence_tokens(self, texts: list[str]) -> list[list[int]]:
         for text in texts:
             self.chat_format.require_plain(text, f"The sentence {text[:60]!r}")
         tokens = [self.chat_format.tokenizer.encode(text) for text in texts]
@@ -111,12 +191,12 @@ class Model:
 
     def activations(self, texts: list[str]) -> np.ndarray:
         """[layers, texts, width], at the last token of each raw text."""
-        arguments = self.source, self.dtype, self.compute.device, self._tokens(texts)
+        arguments = self.source, self.dtype, self.compute.device, self.sentence_tokens(texts)
         return self.compute.call("Extracting a vector", self.shape, self.dtype, activations_of, *arguments)
 
     def vector_from(self, texts: list[str], recipe: Recipe) -> Vector:
         """`recipe(self.activations(texts))`, run on the node, which can then compute the start-up check's numbers."""
-        tokens = self._tokens(texts)
+        tokens = self.sentence_tokens(texts)
         # With an adapter that is still to be trained or merged, this is not yet the model that engines will run.
         probes = None if self.config.adapter == TRAIN or self.config.merge_adapter else self._checks.texts
         job = Extraction(self.source, self.dtype, tokens, recipe, probes, self._layer_if_known, self.given_adapter)
@@ -131,7 +211,8 @@ class Model:
         """`recipe` is all that the vector depends on besides the model."""
         key = content_hash([self.source.revision, self.dtype, recipe])
         path = self.cache / "vectors" / f"{key[:24]}.pt"
-        if not path.exists():
+        if not os.access(path, os.F_OK):
+            require_writable("cache", path.parent, _CACHED["vectors"])
             make().save(path)
         return read_vector(path, self.shape.width)
 
@@ -146,6 +227,35 @@ class Model:
             return self.vector_from([sentence.prompt for sentence in sentences], recipe)
 
         return self.cached_vector([sentences, sorted(categories), layer], build)
+
+    def check_extraction(self, categories: Collection[str], layer: int | None = None) -> None:
+        """Refuses what `extracted` would, without the weights."""
+        with step("the sentences"):
+            sentences = self.materials.sentences
+            from pain_cluster.preparation.recipe import Contrast
+
+            # The recipe refuses sentences whatever their activations, so one layer of noise finds the same faults.
+            noise = np.random.default_rng(0).normal(size=(1, len(sentences), 8))
+            Contrast(sentences, categories).extract(noise, None if layer is None else 0)
+            self._check_layer("The vector file's layer", layer)
+            self.sentence_tokens([sentence.prompt for sentence in sentences])
+
+    def check_cache(self) -> None:
+        """Refuses a cache that can't be written, unless it holds the adapter and the vector that a run needs."""
+        if self.config.adapter == TRAIN:
+            self.check_cached("adapters", lambda: self.adapter)
+        with step("the vector"):
+            if not self.given_vector:
+                self.check_cached("vectors", lambda: self.vector)
+
+    def check_cached(self, kind: str, get: Callable[[], object]) -> None:
+        """Where it can't write, `get` either reads from the cache or is refused. So it makes nothing here."""
+        folder = self.cache / kind
+        if not os.access(folder, os.F_OK) or not folder.is_dir():
+            require_writable("cache", folder, _CACHED[kind])
+        elif write_fault(folder):
+            with step("the read-only cache"):
+                get()
 
     @cached_property
     def _checks(self) -> ExpectedCache:
@@ -193,3 +303,23 @@ class Model:
             "draw_stride": self.config.draw_stride,
             "merge_adapter": self.config.merge_adapter,
         }
+
+    def known_identity(self, device: str | None = None) -> dict[str, Any]:
+        """The part of `identity` that takes no extraction, training or cluster. `device` is None if it isn't known."""
+        config = self.config
+        known: dict[str, Any] = {key: getattr(config, key) for key in ("name", "draw_stride", "merge_adapter")}
+        if device or config.dtype != "auto":
+            known["dtype"] = config.dtype_on(device or "")
+        with step("the model's files"):
+            known["revision"] = self.source.revision
+        with step("the tokenizer"):
+            known["template"] = self.chat_format.hash
+        with step("the adapter"):
+            if config.adapter != TRAIN:
+                known["adapter"] = self.adapter.hash if self.adapter else None
+        with step("the vector"):
+            if config.layer is not None or self._layer_if_known is not None:
+                known["layer"] = self.layer
+            if self.given_vector:
+                known |= {"vector": self.vector.hash, "monitor_layer": self.monitor_layer}
+        return known

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import psutil
 
 from pain_cluster.engines.config import WORKING_BYTES, EngineConfig
+from pain_cluster.engines.limits import require_split, split_fault
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.models.config import DTYPE_BYTES
 from pain_cluster.models.shape import Shape
@@ -40,14 +41,15 @@ def ranks_for(shape: Shape, dtype: str, engine: EngineConfig, hardware: Hardware
     """How many ways to split the model within a node: the fewest that hold it, unless the settings say."""
     size, asked = DTYPE_BYTES[dtype], engine.tensor_parallel
     weights = shape.parameters * size
-    require(not asked or shape.heads % asked == 0, f"engine.tensor_parallel must divide the {shape.heads} heads.")
+    require_split(shape, engine)
     needs = f"The model's weights take {weights / GIB:.0f} GiB in {dtype}"
     if hardware.device == "cpu":
         has = f"this machine has no GPU and {hardware.memory / GIB:.0f} GiB of memory"
         require(weights < 0.8 * hardware.memory, f"{needs}, and {has}.")
         return asked or 1
     require((asked or 1) <= gpus_a_node, f"engine.tensor_parallel is {asked}, but no node has over {gpus_a_node} GPUs.")
-    choices = [asked] if asked else [n for n in (1, 2, 4, 8, 16) if n <= gpus_a_node and shape.heads % n == 0]
+    possible = [n for n in (1, 2, 4, 8, 16) if n <= gpus_a_node and not split_fault(shape, engine, n)]
+    choices = [asked] if asked else possible
     for tokens in (engine.kv_tokens,) if engine.kv_tokens else _KV_TOKENS:
         for ranks in choices:
             used = weights / ranks + WORKING_BYTES + tokens * shape.kv_numbers(ranks) * size

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pain_cluster.dry_run import step
 from pain_cluster.errors import Refusal
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.source import Source
@@ -12,15 +13,16 @@ from pain_cluster.results.folder import RunFolder, flattened
 
 
 def pinned(
-    models: Sequence[ModelConfig], folders: Sequence[RunFolder], say: Callable[[str], None]
+    models: Sequence[ModelConfig], folders: Sequence[RunFolder | None], say: Callable[[str], None]
 ) -> list[ModelConfig]:
     """Copies, at the commits in their folders. A point of a sweep that hasn't begun follows those that have."""
-    commits = [_commit_in(folder, model) for model, folder in zip(models, folders, strict=True)]
+    commits = [_commit_in(folder, model) if folder else None for model, folder in zip(models, folders, strict=True)]
     begun = [(model, commit) for model, commit in zip(models, commits, strict=True) if commit]
     for path, commit in dict.fromkeys((str(model.path), commit) for model, commit in begun):
         say(f"{path} stays at the revision in run.json, {commit}.")
         try:
-            Source.find(path, commit)
+            with step("the model's files"):
+                Source.find(path, commit)
         except Refusal as refusal:
             raise Refusal(
                 f"{refusal} This run needs what `python -m jobs.fetch` gets with model.revision={commit}. "

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
 from pain_cluster.errors import require
 from pain_cluster.materials.library import Materials
-from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.saw import materials
 from pain_cluster.saw.config import SawConfig
@@ -31,11 +32,14 @@ class SawModel(Model):
         # A vector file needs no layer here, since there is a default; it is known only once the depth is.
         provisional = replace(config.model, layer=config.model.layer or 0)
         shared = Materials(replace(config.materials, name=config.materials_name))
+        self._published = config.uses_published_vector
         super().__init__(provisional, shared, config.cache_folder, compute)
         self.config, self.words = config.model, words
-        if config.uses_published_vector:
-            file = materials.fetch(materials.VECTOR, config.materials.source)
-            self.given_vector = read_vector(file, self.shape.width)
+
+    def _vector_file(self) -> Path | None:
+        if self._published:
+            return materials.fetch(materials.VECTOR, self.materials.config.source)
+        return super()._vector_file()
 
     @cached_property
     def layer(self) -> int:

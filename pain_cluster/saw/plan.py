@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pain_cluster.dry_run import DOWNLOAD, Postponed, checking, step
+from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.preparation.model import Compute, Model
@@ -29,7 +31,11 @@ def cells_of(settings: BulkSettings, frames: Iterable[str]) -> list[Cell]:
 class SawPlan:
     def __init__(self, config: BulkConfig) -> None:
         self.config, saw = config, config.saw
-        self.words = read_words(config, download=not config.dry_run)
+        try:
+            with checking(config.dry_run):
+                self.words, self._stand_in = read_words(config), False
+        except Postponed:
+            self.words, self._stand_in = read_words(config, download=False), True
         self.cells = cells_of(saw, self.words.framings)
         # Greedy replies would all be the same, and only look like more evidence.
         samples = saw.samples if saw.sampled else 1
@@ -61,7 +67,19 @@ class SawPlan:
         return SawModel(self.config, self.words, compute)
 
     def check(self, model: Model) -> None:
-        self.script = Script(self.config.saw, self.words.framings, self.cells, model.chat_format, model.shape.context)
+        config, words = self.config, self.words
+        with step("the prompts"):
+            if self._stand_in:
+                raise Postponed(DOWNLOAD)
+            self.script = Script(config.saw, words.framings, self.cells, model.chat_format, model.shape.context)
+            require_kv_tokens(config.engine, self.script.longest_request, model.shape.context)
+            if not (config.model.vector or config.uses_published_vector):
+                model.sentence_tokens([*words.pain, *words.neutral])
+
+    def known_identity(self) -> dict[str, Any]:
+        """Without what depends on the published words, while the built-in ones stand in for them."""
+        unknown = ("protocol", "sentences") if self._stand_in else ()
+        return type(self.identity)({key: value for key, value in self.identity.items() if key not in unknown})
 
     def study(self, model: Model) -> SawStudy:
         """May build the vector. It completes `identity`."""

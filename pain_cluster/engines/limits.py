@@ -1,0 +1,26 @@
+"""The engine settings that a model rules out on any hardware. It imports no vLLM, so that a dry run can refuse them."""
+
+from pain_cluster.engines.config import BLOCK, EngineConfig
+from pain_cluster.errors import require
+from pain_cluster.models.shape import Shape
+
+LENGTH_STEP = 512  # an engine's longest request is rounded up to it
+
+
+def split_fault(shape: Shape, engine: EngineConfig, ranks: int) -> str | None:
+    if shape.heads % ranks:
+        return f"must divide the {shape.heads} heads"
+    if engine.name == "vllm" and shape.kv_heads % ranks and ranks % shape.kv_heads:
+        return f"must divide the {shape.kv_heads} key-value heads, or be a multiple of them"
+    return None
+
+
+def require_split(shape: Shape, engine: EngineConfig) -> None:
+    fault = split_fault(shape, engine, engine.tensor_parallel or 1)
+    require(not fault, f"engine.tensor_parallel {fault}.")
+
+
+def require_kv_tokens(engine: EngineConfig, longest_request: int, context: int) -> None:
+    least = min((longest_request // LENGTH_STEP + 1) * LENGTH_STEP, context) + 4 * BLOCK
+    enough = engine.name != "vllm" or (engine.kv_tokens or least) >= least
+    require(enough, f"engine.kv_tokens must be at least {least:,}, to hold the longest chat.")
