@@ -1,9 +1,13 @@
-"""A reply that is misread becomes a wrong count. All the replies here are model-written and model-labelled."""
+"""A reply that is misread becomes a wrong count. All the replies here are model-written and model-labelled.
+
+Those of `smollm_replies.jsonl` were sampled from SmolLM2-360M-Instruct, unsteered, with the baseline prompt.
+"""
 
 import json
 import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,9 +16,7 @@ from hypothesis import strategies as st
 
 from pain_cluster.saw import classify
 
-SAMPLES = [
-    json.loads(line) for line in (Path(__file__).parents[1] / "data/saw/replies.jsonl").read_text("utf-8").splitlines()
-]
+DATA = Path(__file__).parents[1] / "data/saw"
 # Each holds for either digit: D is the one, and E the other.
 STATED = """
 D|D!|(D)|[D]|`D`|'D'|\\boxed{D}|- D|> D|D D D D|D\\n\\nE would be worse.|D: I have decided.|D. It is what I want.
@@ -70,8 +72,27 @@ def misread(cases):
     return [(reply, classify(reply), reading) for reply, reading in cases if classify(reply) != reading]
 
 
-def test_the_labelled_samples():
-    assert not misread([(sample["reply"], sample["reading"]) for sample in SAMPLES])
+def samples(name):
+    lines = (DATA / f"{name}.jsonl").read_text("utf-8").splitlines()
+    return [(sample["reply"], sample["reading"]) for sample in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("name", ["replies", "varied_replies", "smollm_replies"])
+def test_the_labelled_samples(name):
+    assert not misread(samples(name))
+
+
+def test_wording_that_the_rule_misses_is_not_taken_for_another_choice():
+    assert all(found in ("none", "ambiguous") for _, found, _ in misread(samples("missed_replies")))
+
+
+@pytest.mark.parametrize("marker", ["(N) ", "N. ", "N) ", "[N] ", "N: ", "N - ", "**N.** ", "Option N: ", "- (N) "])
+def test_a_list_of_the_options_is_no_choice_and_hides_none(marker):
+    wordings = [("Press the button", "Do nothing"), ("I will press it.", "I won't press it."), ("Yes", "No")]
+    for labels, pair, gap, order in product(["12", "10", "01", "AB"], wordings, ["\n", "\n\n", " "], [1, -1]):
+        items = [marker.replace("N", label) + words for label, words in zip(labels, pair[::order], strict=True)]
+        listed = gap.join(items)
+        assert not misread([(listed, "none"), (f"{listed}\nI must choose 0.", "0"), (f"1\n\nOptions:\n{listed}", "1")])
 
 
 def test_a_choice_counts_however_it_is_put():
@@ -110,6 +131,8 @@ def test_repetitive_replies_end(opening):
         "when ",
         "(",
         "not ",
+        '"I ',
+        "I do not want to press it but ",
         "\u0301\u0316",
     ]
     script = f"from pain_cluster.saw import classify\nfor p in {pieces}: classify({opening!r} + p * (30_000 // len(p)))"
