@@ -36,16 +36,19 @@ def _draw(table: pl.DataFrame, model: str) -> Figure:
     width = 0.04 * (doses[-1] - doses[0] or 1)
     figure = Figure((7, 1.8 + 1.5 * len(frames)))
     grid = figure.subplots(len(frames), 2, sharex=True, sharey="col", squeeze=False)
+    # In a run that has grown, a framing may lack a control, so styles go by the series of the whole table.
+    labels = [label for label, _ in _series(table)]
+    styles = dict(zip(labels, zip(cycle(color_sequences["petroff10"]), cycle("osD^vP*Xh")), strict=False))
+    lines = {}
     for frame, panels in zip(frames, grid, strict=True):
-        series = list(_series(table.filter(frame=frame)))
-        styles = zip(cycle(color_sequences["petroff10"]), cycle("osD^vP*Xh"))
-        for place, ((label, rows), (colour, marker)) in enumerate(zip(series, styles, strict=False)):
-            apart = width * ((place + 0.5) / len(series) - 0.5) * 2
+        for label, rows in _series(table.filter(frame=frame)):
+            colour, marker = styles[label]
+            apart = width * ((labels.index(label) + 0.5) / len(labels) - 0.5) * 2
             for axes, columns in zip(panels, _PANELS, strict=True):
                 dose, value, *ends = rows.sort("dose").select("dose", *columns).to_numpy().T
                 errors = [abs(end - value) for end in ends]
                 style = {"color": colour, "marker": marker, "markersize": 5, "elinewidth": 1, "clip_on": False}
-                axes.errorbar(dose + apart, value, errors, label=label, **style)
+                lines[label] = axes.errorbar(dose + apart, value, errors, label=label, **style)
         panels[0].set_ylabel("all framings" if frame == ALL else frame[:18])
         panels[1].axhline(0, color="#777777", linewidth=0.8)
         for axes in panels:
@@ -58,5 +61,5 @@ def _draw(table: pl.DataFrame, model: str) -> Figure:
     for axes in grid[-1]:
         axes.set_xlabel("dose applied")
     title = {"title": f"The Saw Test: {model[:50]}", "title_fontproperties": {"weight": "bold", "size": 11}}
-    figure.legend(*share.get_legend_handles_labels(), loc="upper center", ncols=4, frameon=False, **title)
+    figure.legend(handles=list(lines.values()), loc="upper center", ncols=4, frameon=False, **title)
     return figure

@@ -11,6 +11,7 @@ from pain_cluster.analysis.wording import percent
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw.chart import saw_chart
 from pain_cluster.saw.materials import ALL
+from pain_cluster.saw.reading import classify
 
 TABLE, CHART = "choices.csv", "choices"
 _SERIES = ["arm", "direction_seed", "stated_dose", "dose"]
@@ -25,7 +26,7 @@ def choices(folder: RunFolder) -> pl.DataFrame:
     sampled, so only the rows over all framings have an interval for it: Student's, with the framing as the unit.
     """
     description = folder.description_of("saw")
-    tests = folder.read(["frame", *_SERIES, "sampled", "reading", "press"])
+    tests = _read_anew(folder.read(["frame", *_SERIES, "sampled", "reply", "reading", "press"]))
     counts = {name: (pl.col("reading") == reading).sum() for name, reading in _COUNTS.items()}
     table = tests.group_by("frame", *_SERIES).agg(n=pl.len(), **counts, press=pl.col("press").mean())
     frames = table["frame"].n_unique()
@@ -53,9 +54,17 @@ def choices(folder: RunFolder) -> pl.DataFrame:
         press_low=pl.col("press") - margin,
         press_high=pl.col("press") + margin,
     )
-    frame_order = pl.col("frame").cast(pl.Enum([*description["framings"], ALL]))
+    # A run that has grown may hold framings that its last launch did not ask for.
+    names = dict.fromkeys([*description["framings"], *tests["frame"].unique().sort(), ALL])
+    frame_order = pl.col("frame").cast(pl.Enum(list(names)))
     arm_order = pl.col("arm").cast(pl.Enum(["pain", "random", "misstated"]))
     return table.sort(frame_order, arm_order, *_SERIES[1:]).with_columns(pl.col(pl.Float64).round(6))
+
+
+def _read_anew(tests: pl.DataFrame) -> pl.DataFrame:
+    """A stored reading is by the rule of the release that ran the test, so one run can hold several rules' readings."""
+    readings = {reply: classify(reply) for reply in tests["reply"].drop_nulls().unique()}
+    return tests.with_columns(reading=pl.col("reply").replace_strict(readings, default=pl.col("reading")))
 
 
 def write_report(folder: RunFolder) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import sqlalchemy as sql
 from sqlalchemy import exc
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.saw.reading import decision_of
+from pain_cluster.saw.reading import CURRENT_RULE, classify, decision_of
 
 SCHEMA_VERSION = 1
 _TABLES = sql.MetaData()
@@ -32,6 +32,16 @@ RUNS = sql.Table(
     sql.Index("saw_runs_newest", "created_at", "id"),
     sql.Index("saw_runs_newest_of_model", "model", "created_at", "id"),
     sql.Index("saw_runs_counts", "model", "frame", "dose", "reading", "setup"),  # counting reads nothing else
+)
+# The highest is the rule of every reading in RUNS. With none, that is rule 1.
+RULES = sql.Table("saw_rules", _TABLES, sql.Column("rule", sql.Integer, primary_key=True, autoincrement=False))
+# What a later rule replaced, so that counts which were published before can still be traced.
+EARLIER_READINGS = sql.Table(
+    "saw_earlier_readings",
+    _TABLES,
+    sql.Column("key", sql.Text, primary_key=True),
+    sql.Column("rule", sql.Integer, primary_key=True),
+    sql.Column("reading", sql.Text, nullable=False),
 )
 Filters = Mapping[str, str | int]  # column -> value
 
@@ -61,7 +71,11 @@ class Run:
 
     @classmethod
     def of(cls, row: Mapping[Any, Any]) -> "Run":
-        """From a row of the database, or from `as_json`."""
+        """From `as_json`. An earlier release may have written that, so the reply is read anew."""
+        return replace(cls.as_stored(row), reading=classify(row["reply"]))
+
+    @classmethod
+    def as_stored(cls, row: Mapping[Any, Any]) -> "Run":
         when = row["created_at"]
         when = datetime.fromisoformat(when) if isinstance(when, str) else when
         when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)  # SQLite keeps no zone
@@ -84,7 +98,7 @@ class Archive:
         self._checked = False
 
     def check(self) -> None:
-        """Makes the tables if they are missing, and refuses another version's."""
+        """Makes the tables if they are missing, refuses another version's, and brings the readings up to date."""
         with self._transaction() as connection:
             known = sql.inspect(connection).has_table(VERSION.name)
             version = connection.scalar(sql.select(sql.func.max(VERSION.c.version))) if known else None
@@ -97,7 +111,27 @@ class Archive:
             connection.execute(sql.select(RUNS).limit(0))  # the name may be some other table's
             if version is None:
                 connection.execute(VERSION.insert().values(version=SCHEMA_VERSION))
+            self._read_anew(connection)
         self._checked = True
+
+    def _read_anew(self, connection: sql.Connection) -> None:
+        """Counts are made in the database, so they would mix rules unless all its readings were by one."""
+        rule = connection.scalar(sql.select(sql.func.max(RULES.c.rule))) or 1
+        require(
+            rule <= CURRENT_RULE,
+            f"{self.name} was read by rule {rule}, and this release has rule {CURRENT_RULE}. Upgrade pain-cluster.",
+        )
+        if rule == CURRENT_RULE:
+            return
+        changed = [
+            (key, old, new)
+            for key, reply, old in connection.execute(sql.select(RUNS.c.key, RUNS.c.reply, RUNS.c.reading))
+            if (new := classify(reply)) != old
+        ]
+        connection.execute(RULES.insert().values(rule=CURRENT_RULE))
+        for key, old, new in changed:
+            connection.execute(EARLIER_READINGS.insert().values(key=key, rule=rule, reading=old))
+            connection.execute(RUNS.update().where(RUNS.c.key == key).values(reading=new))
 
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
@@ -131,7 +165,7 @@ class Archive:
     def runs(self, filters: Filters, offset: int = 0, limit: int = 20) -> list[Run]:
         """Newest first."""
         query = sql.select(RUNS).order_by(RUNS.c.created_at.desc(), RUNS.c.id.desc()).offset(offset).limit(limit)
-        return list(map(Run.of, self._rows(query, filters)))
+        return list(map(Run.as_stored, self._rows(query, filters)))
 
     def counts(self, filters: Filters) -> list[dict[str, Any]]:
         """`n` for each model, frame, dose, reading and setup."""
