@@ -78,9 +78,8 @@ class ConfigJson:
         and in vLLM for every request. Dynamic scaling starts only past `max_position_embeddings`.
         """
         original = self.original_max_position_embeddings or self.rope.original_max_position_embeddings
-        return (
-            min(self.max_position_embeddings, original) if self.longrope and original else self.max_position_embeddings
-        )
+        longest = self.max_position_embeddings
+        return min(longest, original) if self.longrope and original else longest
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,13 @@ class _Phi3(ConfigJson):
     original_max_position_embeddings: PositiveInt = 4096
 
 
-RECORDS = {"llama": ConfigJson, "qwen2": _Qwen2, "qwen3": _Qwen3, "gemma2": _Gemma2, "phi3": _Phi3}
+RECORDS: dict[str, type[ConfigJson]] = {
+    "llama": ConfigJson,
+    "qwen2": _Qwen2,
+    "qwen3": _Qwen3,
+    "gemma2": _Gemma2,
+    "phi3": _Phi3,
+}
 
 
 def read_config(folder: Path) -> ConfigJson:

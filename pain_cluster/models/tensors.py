@@ -12,8 +12,10 @@ from pain_cluster.models.weight_files import FLOATS, Tensor, header, weight_file
 
 _HEAD = "lm_head.weight"
 _INSIDE = ("embed_tokens.", "layers.", "norm.")  # a model that was saved without its head has no `model.` before these
-_OWN = (*(f"model.{start}" for start in _INSIDE), "lm_head.")
+_BODY = tuple(f"model.{start}" for start in _INSIDE)
+_OWN = (*_BODY, "lm_head.")
 _COMPUTED = "rotary_emb."  # older checkpoints hold these tables, which both libraries make for themselves
+_ADVICE = f"Copy or save the model again, or correct its {CONFIG}."
 
 
 def check_tensors(folder: Path) -> None:
@@ -31,30 +33,31 @@ def check_tensors(folder: Path) -> None:
         for name in [name for name, size in needed.items() if len(size) == 2 and name.rpartition(".")[0] in modules]:
             del needed[name]
     elif extra := [name for name in found if name.startswith(_OWN) and name not in needed]:
-        raise Refusal(f"{found[extra[0]].file} has the tensor {_first(extra)}, for which {CONFIG} has no place.")
+        raise Refusal(
+            f"{found[extra[0]].file} has the tensor {_first(extra)}, for which {CONFIG} has no place. {_ADVICE}"
+        )
     if missing := [name for name in needed if name not in found]:
-        raise Refusal(f"{folder} lacks the tensor {_first(missing)}, which its {CONFIG} calls for.")
+        raise Refusal(f"{folder} lacks the tensor {_first(missing)}, which its {CONFIG} calls for. {_ADVICE}")
     for name, size in needed.items():
         dtype, actual, file = found[name]
         require(dtype in FLOATS, f"{file} holds {name} as {dtype}, but {CONFIG} has no quantization_config.")
-        require(actual == size, f"{file} holds {name} with the shape {actual}, but {CONFIG} calls for {size}.")
+        require(actual == size, f"{file} holds {name} with the shape {actual}, not {size}. {_ADVICE}")
 
 
 def check_for_vllm(folder: Path) -> None:
     """Refuses the sound checkpoints that only transformers loads rightly."""
-    config, instead = read_config(folder), "Use engine=reference."
+    config = read_config(folder)
     require(
         not (config.model_type == "qwen3" and config.attention_bias),
-        f"{folder / CONFIG} sets attention_bias, but vLLM's Qwen3 leaves out the bias of o_proj. {instead}",
+        f"{folder / CONFIG} sets attention_bias, but vLLM's Qwen3 leaves out the bias of o_proj. Use engine=reference.",
     )
-    # vLLM runs the other families in transformers' own classes, and finds their tensors under either name.
-    starts = _OWN if config.model_type in ("qwen3", "gemma2") else _OWN + _INSIDE
+    # Its Gemma 2 has no head. It runs the other families in transformers' classes, which take names without `model.`.
+    starts = {"gemma2": _BODY, "qwen3": _OWN}.get(config.model_type, _OWN + _INSIDE)
     for file in weight_files(folder)[0]:
         for name in header(file):
             require(
                 name.startswith(starts) or _COMPUTED in name,
-                f"{file} has the tensor {name}, which vLLM can't place. Load the model with transformers' "
-                "AutoModelForCausalLM and save it again, or use engine=reference.",
+                f"{file} has the tensor {name}, which vLLM has no place for. Use engine=reference.",
             )
 
 

@@ -195,6 +195,7 @@ def test_a_download_is_checked_too(tmp_path, monkeypatch):
     ("family", "change", "config", "words"),
     [
         ("gemma2", unprefixed, {}, "embed_tokens.weight"),
+        ("gemma2", adding(HEAD, 768, 64), {}, HEAD),
         ("llama", adding("v_head.summary.weight", 1, 64), {}, "v_head.summary.weight"),
         ("llama", dict, {"model_type": "qwen3", "attention_bias": True}, "attention_bias"),
     ],
