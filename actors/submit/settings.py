@@ -28,6 +28,7 @@ MODELS = ("model.path",)  # read by the workers too
 REVISED = ("to", "sheet", "design.matched")  # sent if they exist, and fetched if the job writes them
 OUTPUTS = ("out", "cache", *REVISED)
 RUNS = ("run", "runs.*", "a", "b")  # read by the commands that need no cluster
+UNSENT = ("spool", "materials.source.cache")  # written on whichever machine runs the command
 _WORDS = {"model.vector": ("", PAPER), "model.adapter": ("", PAPER, TRAIN)}  # values that are not paths
 
 
@@ -66,6 +67,12 @@ def settings_named(keys: Sequence[str], points: Sequence[Any]) -> list[Setting]:
         for setting in _texts(point, "")
         if any(fnmatchcase(setting.key, key) for key in keys) and setting.value not in _WORDS.get(setting.key, ("",))
     ]
+
+
+def inputs_of(settings: Any) -> dict[str, Path]:
+    """The files and folders that the settings give a command to read, by key."""
+    named = settings_named((*INPUTS, *MODELS, *RUNS), [settings])
+    return {key: Path(value).expanduser() for key, value, _ in named}
 
 
 def _texts(tree: Any, prefix: str) -> Iterator[Setting]:

@@ -19,4 +19,4 @@ class ButtonsConfig(RunConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_known("on_malformed", [self.on_malformed], ("warn", "stop"))
-        require(self.strength is None or math.isfinite(self.strength), "strength must be a finite number.")
+        require(self.strength is None or abs(self.strength) < math.inf, "strength must be a finite number.")

@@ -9,8 +9,10 @@ import yaml
 
 from pain_cluster.errors import require, require_known
 from pain_cluster.files import CONF
+from pain_cluster.models.config import require_direction_seeds
 
 PAIN, RANDOM = "pain", "random"
+PAPER_CONDITIONS = (PAIN, RANDOM, "off")
 RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
 LONGEST_ANSWER = 40
 
@@ -67,6 +69,7 @@ class Design:
         require(self.names, "design.names is empty.")
         require(self.random_seeds, "design.random_seeds is empty.")
         require(len(set(self.random_seeds)) == len(self.random_seeds), "design.random_seeds repeats a seed.")
+        require_direction_seeds("design.random_seeds", self.random_seeds)
         for names in self.names:
             _check_names("design.names", names)
         for part, entries in (("arms", self.arms), ("pairs", self.pairs), ("directions", self.directions)):
@@ -77,6 +80,11 @@ class Design:
             require(name not in (PAIN, RANDOM), f"{key}: that name is taken.")
             require(bool(direction.file) != bool(direction.categories), f"{key}: give either file or categories.")
         for name, arm in self.arms.items():
+            require(
+                arm.condition or name not in PAPER_CONDITIONS,
+                f"design.arms.{name}: an arm of that name would be pooled with the paper's condition {name!r}. "
+                "Rename it, or give it a condition.",
+            )
             self._check_arm(f"design.arms.{name}", arm)
         for name, pair in self.pairs.items():
             key = f"design.pairs.{name}"

@@ -1,6 +1,7 @@
 """A model's settings."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,6 +10,14 @@ from pain_cluster.errors import require, require_known
 DTYPE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 # Values of `vector` and `adapter` that are not paths. A file or folder of that name is ./paper or ./train.
 PAPER, TRAIN = "paper", "train"
+
+
+def require_direction_seeds(key: str, seeds: Iterable[int]) -> None:
+    """torch's CPU generator keeps only the low 32 bits of a seed, so two seeds can stand for one random direction."""
+    first: dict[int, int] = {}
+    for seed in seeds:
+        twin = first.setdefault(seed % 2**32, seed)
+        require(twin == seed, f"{key}: {twin} and {seed} give the same direction, since only their low 32 bits count.")
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pain_cluster.errors import require, require_known
 from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.running.config import RunConfig
 
 LARGEST_DOSE = 1000
@@ -63,6 +64,7 @@ class BulkSettings(SawSettings):
         for key, seeds in (("saw.seed", [self.seed]), ("saw.random_seeds", self.random_seeds)):
             require(all(isinstance(s, int) and 0 <= s < SEEDS for s in seeds), f"{key} must be from 0 to 2**48 - 1.")
         _require_distinct("saw.random_seeds", self.random_seeds)
+        require_direction_seeds("saw.random_seeds", self.random_seeds)
         _require_doses("saw.stated_doses", self.stated_doses)
 
 
