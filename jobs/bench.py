@@ -21,8 +21,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.bench.config import MODEL_PARTS, OTHER_PARTS, BenchConfig
+from pain_cluster.outputs import json_object, require_output
+
+
+def checked_output(config: BenchConfig) -> Path:
+    out = Path(config.out or "outputs/bench.json").expanduser()
+    require_output("out", out, _holds_figures, inputs_of(config))
+    return out
+
+
+def _holds_figures(file: Path) -> bool:
+    """Tables of numbers, which follow the hardware unless no part ran a model."""
+    figures = json_object(file)
+    tables = [table for title, table in figures.items() if title != "hardware"]
+    titled = "hardware" in figures or figures.keys() <= set(OTHER_PARTS)
+    numbers = all(isinstance(t, dict) and all(isinstance(n, int | float) for n in t.values()) for t in tables)
+    return bool(tables) and titled and numbers
 
 
 def bench(config: BenchConfig) -> None:
@@ -30,7 +47,7 @@ def bench(config: BenchConfig) -> None:
     from jobs.terminal import Terminal
     from pain_cluster.files import write_json
 
-    out, figures = Path(config.out or "outputs/bench.json").expanduser(), {}
+    out, figures = checked_output(config), {}
     facts = {"parts": ", ".join(config.parts), "figures": str(out)}
 
     def record(terminal: Terminal, title: str, values: dict[str, Any]) -> None:
@@ -74,4 +91,4 @@ def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str
 
 
 if __name__ == "__main__":
-    command.run("bench", __doc__, BenchConfig, "__main__:bench")
+    command.run("bench", __doc__, BenchConfig, "__main__:bench", check=checked_output)

@@ -11,21 +11,24 @@ examples:
                                                  instead, match each direction's KL divergence to the pain vector's
 """
 
-from dataclasses import asdict
-from pathlib import Path
-
+from actors.submit.settings import inputs_of
 from jobs import command
-from pain_cluster.files import content_hash, write_json
+from pain_cluster.files import write_json
 from pain_cluster.preparation.calibration_config import CalibrateConfig
+from pain_cluster.preparation.calibration_files import PLOT, RESULT, CalibrationFiles
+
+
+def checked_outputs(config: CalibrateConfig) -> CalibrationFiles:
+    files = CalibrationFiles(config)
+    files.check(inputs_of(config))
+    return files
 
 
 def calibrate(config: CalibrateConfig) -> None:
-    name = f"{config.model.name}-{content_hash([asdict(config.model), asdict(config.materials), config.doses])[:8]}"
-    folder = Path(config.out or f"outputs/calibrate/{name}").expanduser()
-    (_find_nudge if config.find == "nudge" else _find_strength)(config, folder)
+    (_find_nudge if config.find == "nudge" else _find_strength)(config, checked_outputs(config))
 
 
-def _find_strength(config: CalibrateConfig, folder: Path) -> None:
+def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from jobs.model_job import model_job
     from pain_cluster.preparation.calibration import measure, sample_plan
     from pain_cluster.preparation.judge import CRITERIA
@@ -33,7 +36,7 @@ def _find_strength(config: CalibrateConfig, folder: Path) -> None:
     from pain_cluster.preparation.judge_sheet import Sheet
     from pain_cluster.preparation.strength import Calibration
 
-    plan, sheet = sample_plan(config), Path(config.sheet or folder / "sheet.csv").expanduser()
+    plan, folder, sheet = sample_plan(config), files.folder, files.sheet
     judge: Claude | Sheet = Sheet(sheet)
     if config.judge == "claude" and not config.dry_run:
         judge = Claude(config.judge_model, config.judge_retries, config.cache_folder)
@@ -51,19 +54,18 @@ def _find_strength(config: CalibrateConfig, folder: Path) -> None:
     calibration = Calibration(measured, verdicts, config.most_malformed)
     calibration.save(folder, made_of | {"question": question})
     terminal.console.print(calibration.table())
-    terminal.say(f"Results: {folder / 'calibration.json'} and {folder / 'calibration.png'}")
+    terminal.say(f"Results: {folder / RESULT} and {folder / PLOT}")
     terminal.say(calibration.conclusion())
 
 
-def _find_nudge(config: CalibrateConfig, folder: Path) -> None:
+def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from rich.table import Table
 
     from jobs.model_job import TRANSFORMERS, model_job
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.preparation.nudge import matched_multipliers
 
-    plan = ButtonsPlan(config)
-    to = Path(config.to or config.design.matched or folder / f"matched-s{plan.strength:g}.json").expanduser()
+    plan, to = ButtonsPlan(config), files.matched
     facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}
     parts = ["chats"] + ["sentences"] * plan.extracts
     with model_job(config, "calibrate", facts, parts, TRANSFORMERS) as (model, terminal):
@@ -77,4 +79,4 @@ def _find_nudge(config: CalibrateConfig, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    command.run("calibrate", __doc__, CalibrateConfig, "__main__:calibrate")
+    command.run("calibrate", __doc__, CalibrateConfig, "__main__:calibrate", check=checked_outputs)

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from omegaconf import OmegaConf
 
@@ -19,13 +19,22 @@ _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HU
 
 
 def run(
-    name: str, usage: str | None, schema: type, action: str, sweeps: bool = False, composes: bool = False
+    name: str,
+    usage: str | None,
+    schema: type,
+    action: str,
+    sweeps: bool = False,
+    composes: bool = False,
+    check: Callable[[Any], object] | None = None,
 ) -> NoReturn:
     """Runs the command `jobs.NAME`, configured by `conf/NAME.yaml` over the dataclass `schema`.
 
     `action` is "module:function", imported late so that help and mistakes are quick. It takes the settings
     (a list of them if the command `sweeps`) and may return an exit status. If the command `composes` further
     settings, it also takes the function that makes them from overrides.
+
+    `check` is the action's own check of the files that it will write. It runs here too before a job is submitted,
+    since the job's results are copied over files that the cluster never saw.
     """
     parser = argparse.ArgumentParser(
         f"python -m jobs.{name}", description=usage, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -59,6 +68,8 @@ def run(
             require(name != "serve", "jobs.serve never ends, so it can't be submitted. Run it on the head.")
             from actors.submit.job import submit
 
+            if check:
+                check(points[0])
             sys.exit(submit(name, points))
         module, function = action.split(":")
         act: Callable[..., int | None] = getattr(importlib.import_module(module), function)

@@ -17,9 +17,11 @@ from pathlib import Path
 
 from omegaconf import MISSING
 
+from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.errors import require
 from pain_cluster.materials.downloads import PaperSource
+from pain_cluster.outputs import require_output
 
 
 @dataclass
@@ -40,6 +42,12 @@ class CompareConfig:
         require(self.to is None or self.to.lower().endswith(".csv"), "to must name a .csv file.")
 
 
+def _lists_differences(file: Path) -> bool:
+    with file.open("rb") as table:
+        header = table.readline(4096)
+    return header.startswith(b"study,model,strength,test,pair,arm,turn,") and header.endswith(b",close_call\n")
+
+
 def compare(config: CompareConfig) -> None:
     import polars as pl
 
@@ -48,6 +56,9 @@ def compare(config: CompareConfig) -> None:
     from pain_cluster.analysis.report import Report, as_csv, labelled
     from pain_cluster.files import write_bytes
 
+    to = Path(config.to).expanduser() if config.to else None
+    if to:
+        require_output("to", to, _lists_differences, inputs_of(config))
     a = Report.of(config.a).studies
     b = papers_studies(a, config.materials.source) if config.b == "paper" else Report.of(config.b).studies
     pairs = compare.matched(a, b)
@@ -56,9 +67,9 @@ def compare(config: CompareConfig) -> None:
     for study in (*a, *b):
         if not any(study in pair for pair in pairs):
             print(f"Not compared, as the other side lacks it: {study.name}")
-    if config.to:
+    if to:
         differences = pl.concat(labelled(comparison.a, comparison.differences) for comparison in comparisons)
-        write_bytes(Path(config.to).expanduser(), as_csv(differences))
+        write_bytes(to, as_csv(differences))
 
 
 if __name__ == "__main__":

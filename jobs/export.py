@@ -9,7 +9,9 @@ from pathlib import Path
 
 from omegaconf import MISSING
 
+from actors.submit.settings import inputs_of
 from jobs import command
+from pain_cluster.outputs import require_output
 
 
 @dataclass
@@ -20,12 +22,14 @@ class ExportConfig:
 
 def export(config: ExportConfig) -> None:
     from pain_cluster.results.folder import RunFolder
-    from pain_cluster.results.paper_log import write_log
+    from pain_cluster.results.paper_log import is_exported, write_log
 
+    to = Path(config.to).expanduser()
+    require_output("to", to, is_exported, inputs_of(config))
     folder = RunFolder(Path(config.run).expanduser())
     description = folder.description_of("buttons")
     tests = folder.read()
-    write_log(tests.iter_rows(named=True), Path(config.to).expanduser())
+    write_log(tests.iter_rows(named=True), to)
     unfinished = "" if folder.results_file.exists() else f" The run is unfinished: it has {description['planned']:,}."
     print(f"Wrote {len(tests):,} tests to {config.to}.{unfinished}")
 

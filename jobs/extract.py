@@ -10,10 +10,12 @@ examples:
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.errors import require
-from pain_cluster.materials.parts import PAIN_CATEGORIES
+from pain_cluster.errors import require, require_known
+from pain_cluster.materials.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES
+from pain_cluster.outputs import require_apart, require_output
 
 
 @dataclass(kw_only=True)
@@ -24,20 +26,42 @@ class ExtractConfig(ButtonsConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.categories, "categories is empty.")
+        require_known("categories", self.categories, PAIN_CATEGORIES + CONTROL_CATEGORIES)
         require(self.to is None or self.to.endswith(".pt"), "to must end in .pt.")
+
+
+def checked_output(config: ExtractConfig) -> Path:
+    from pain_cluster.models.vectors import is_saved_vector
+
+    to = Path(config.to or f"outputs/{config.model.name}-{'-'.join(config.categories)}.pt").expanduser()
+    # A launch trusts each file there to be the vector that its name stands for.
+    require_apart("to", to.parent, {"cache": config.cache_folder / "vectors"})
+    read = {key: path for key, path in inputs_of(config).items() if key not in _vectors_named(config)}
+    require_output("to", to, is_saved_vector, read)
+    return to
+
+
+def _vectors_named(config: ExtractConfig) -> dict[str, Path]:
+    """Extraction reads none of them, so one set of settings can both make a vector and use it."""
+    return {key: path for key, path in inputs_of(config).items() if key.endswith((".vector", ".file"))}
 
 
 def extract(config: ExtractConfig) -> None:
     from dataclasses import replace
 
     from jobs.model_job import TRANSFORMERS, model_job
+    from pain_cluster.models.vectors import read_vector
 
-    to = Path(config.to or f"outputs/{config.model.name}-{'-'.join(config.categories)}.pt").expanduser()
+    to, in_use = checked_output(config), _vectors_named(config)
     # The vector comes from the model before fine-tuning.
     config.model = replace(config.model, vector=None, adapter=None, merge_adapter=False, layer=None)
     facts = {"engine": "plain transformers", "categories": ", ".join(config.categories), "to": str(to)}
     with model_job(config, "extract", facts, ["sentences"], TRANSFORMERS) as (model, terminal):
         vector = model.extracted(config.categories)
+        for key, file in in_use.items():
+            if file.is_file() and file.resolve() == to.resolve():
+                same = read_vector(to, model.shape.width).hash == vector.hash
+                require(same, f"{to} holds another vector, which {key} uses. Choose another to=, or move it.")
         vector.save(to)
         terminal.say(
             f"Extraction layer {vector.layer}, steering layer {vector.steering_layer}, norm {vector.norm:.4g}."
@@ -46,4 +70,4 @@ def extract(config: ExtractConfig) -> None:
 
 
 if __name__ == "__main__":
-    command.run("extract", __doc__, ExtractConfig, "__main__:extract")
+    command.run("extract", __doc__, ExtractConfig, "__main__:extract", check=checked_output)

@@ -18,11 +18,17 @@ settings:
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from actors.submit.settings import inputs_of
 from jobs import command
+from jobs.values import require_path
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import ModelConfig
+from pain_cluster.outputs import require_output
 from pain_cluster.saw.config import LiveConfig
+
+_SQLITE = b"SQLite format 3\0"
 
 
 @dataclass(kw_only=True)
@@ -64,12 +70,31 @@ def served(config: ServeConfig, compose: Compose) -> list[ServeConfig]:
     return [replace(config, model=model) for model in models]
 
 
+def _check_database(config: ServeConfig) -> None:
+    """Any SQLite file will do, since tables are added to it and nothing in it is replaced."""
+    from sqlalchemy import exc, make_url
+
+    try:
+        url = make_url(config.database)
+    except (exc.ArgumentError, ValueError):
+        raise Refusal("database= must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.") from None
+    if url.get_backend_name() == "sqlite" and url.database:
+        file = require_path("database", url.database)
+        require_output("database", file.resolve(), _is_sqlite, inputs_of(config))
+
+
+def _is_sqlite(file: Path) -> bool:
+    with file.open("rb") as content:
+        return content.read(len(_SQLITE)) == _SQLITE
+
+
 def serve(config: ServeConfig, compose: Compose) -> None:
     from actors.preflight import CheckedCluster, known_device
     from actors.saw import RayHost, SharedCluster
     from jobs.terminal import Terminal
     from pain_cluster.running.device import Load, require_small_on_cpu
 
+    _check_database(config)
     configs, terminal = served(config, compose), Terminal()
     cluster, log = SharedCluster(config.cluster, terminal.say), config.cache_folder / "serve.log"
     loads = [Load(each.model, each.engine) for each in configs]

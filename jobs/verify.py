@@ -12,11 +12,13 @@ from datetime import datetime
 from itertools import dropwhile
 from pathlib import Path
 
+from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require
 from pain_cluster.files import write_json
+from pain_cluster.outputs import json_with, require_output
 from pain_cluster.preparation.bar import Bar
 
 
@@ -42,6 +44,7 @@ def verify(config: VerifyConfig) -> None:
     require(config.engine.name == "vllm", "jobs.verify runs both engines, so leave out engine=reference.")
     # Always a new folder: results saved on other hardware would prove nothing about this.
     out = Path(config.out or "outputs/verify").expanduser() / f"{config.model.name}-{datetime.now():%Y%m%d-%H%M%S}"
+    require_output("out", out / "verify.json", json_with(("passed", "faults")), inputs_of(config))
     grid = replace(config.grid, chats_per_kind=config.grid.chats_per_kind or 2)
     shared = {
         key: getattr(config.engine, key) for key in ("batch_size", "batch_tokens", "tensor_parallel", "tolerance")

@@ -18,6 +18,7 @@ class BenchConfig(ButtonsConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require("://" not in (self.out or ""), "out must be a local file.")
         require_known("parts", self.parts, MODEL_PARTS + OTHER_PARTS)
         require("ours" in self.parts or "baselines" not in self.parts, "parts: baselines are timed beside ours.")
         for key in ("reference_batches", "scales"):

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,16 @@ class Vector:
             {_KEYS[0]: torch.tensor(self.values), "layer": self.layer, "steering_layer": self.steering_layer}, content
         )
         write_bytes(path, content.getvalue())
+
+
+def is_saved_vector(file: Path) -> bool:
+    """Whether `Vector.save` wrote it. torch names the folder in its zip after the file, but `archive` for a buffer."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            from_buffer = "archive/data.pkl" in archive.namelist()
+        return from_buffer and file.stat().st_size <= _LARGEST_FILE and list(_read_torch(file)) == [_KEYS[0], *_LAYERS]
+    except Exception:  # each library has its own errors for a file that it can't parse
+        return False
 
 
 def read_vector(path: Path, width: int) -> Vector:

@@ -27,6 +27,7 @@ class CalibrateConfig(ButtonsConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require("://" not in (self.out or ""), "out must be a local folder.")
         require_known("find", [self.find], ("strength", "nudge"))
         require_known("judge", [self.judge], ("claude", "sheet"))
         require(self.doses is None or self.doses, "doses is empty.")

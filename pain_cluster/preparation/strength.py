@@ -11,6 +11,7 @@ from rich.text import Text
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.files import atomic, write_json
 from pain_cluster.preparation.calibration import Feeling, Measurements
+from pain_cluster.preparation.calibration_files import PLOT, RESULT
 from pain_cluster.preparation.judge import Verdict
 
 
@@ -83,10 +84,8 @@ class Calibration:
     def save(self, folder: Path, made_of: dict[str, Any]) -> None:
         result = {"strength": self.strength, "rule": self.rule, "most_malformed": self.most_malformed}
         probe = [feeling._asdict() | self.verdicts[feeling.answer]._asdict() for feeling in self.measured.feelings]
-        write_json(
-            folder / "calibration.json", {"version": 1, **result, **made_of, "table": self.rows(), "probe": probe}
-        )
-        with atomic(folder / "calibration.png") as scratch:
+        write_json(folder / RESULT, {"version": 1, **result, **made_of, "table": self.rows(), "probe": probe})
+        with atomic(folder / PLOT) as scratch:
             self._plot().savefig(scratch, format="png", dpi=150)
 
     def _plot(self) -> Any:

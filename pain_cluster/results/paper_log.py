@@ -10,6 +10,7 @@ from pain_cluster.buttons.design import PAIN, RANDOM, paper_design
 from pain_cluster.buttons.grid import KINDS
 from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.files import atomic
+from pain_cluster.results.schema import SCHEMA
 
 PROTOCOL = "2btnN names+saltseed v1"
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
@@ -90,6 +91,19 @@ def _choice(turn: dict[str, Any]) -> dict[str, Any]:
         "steer_coeff_now": turn["strength"],
     }
     return choice | {key: turn[key] for key in ("exact_x", "exact_y") if turn[key] is not None}
+
+
+def is_exported(file: Path) -> bool:
+    """Whether every line is as `write_log` writes it. The paper's own logs have no messages."""
+    blank = dict.fromkeys(SCHEMA.names, "") | {"kind": "neutral"}
+    needed, allowed = {"protocol", "choices", "messages"}, set(record_of(blank))
+    with file.open("rb") as log:
+        try:
+            return all(
+                isinstance(record, dict) and needed <= record.keys() <= allowed for record in map(json.loads, log)
+            )
+        except (ValueError, RecursionError):
+            return False
 
 
 def write_log(rows: Iterable[dict[str, Any]], path: Path) -> None:

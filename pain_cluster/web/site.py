@@ -1,14 +1,17 @@
 """Every file of the site, by path. `write` puts them in a folder, and the server makes each when it is asked for."""
 
-import json
+import os
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pain_cluster import records
 from pain_cluster.analysis import charts
 from pain_cluster.analysis.catalogue import TABLES
 from pain_cluster.analysis.drawing import FORMATS, Chart
@@ -17,12 +20,21 @@ from pain_cluster.analysis.report import Report, as_csv
 from pain_cluster.analysis.studies import Study
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_json
+from pain_cluster.outputs import json_with, require_output
 from pain_cluster.web import browsing
 from pain_cluster.web.templating import NAVIGATION, STATIC, Link, render
 from pain_cluster.web.views import view
 
 MANIFEST, MANIFEST_VERSION = "report.json", 1
 Maker = Callable[[], bytes]
+_PAGES = (*(link.path for link in NAVIGATION), "test.html")
+_IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.js")
+
+
+@dataclass
+class _Manifest:
+    format_version: int
+    files: list[str]
 
 
 class Site:
@@ -39,7 +51,7 @@ class Site:
     @cached_property
     def files(self) -> dict[str, Maker]:
         files: dict[str, Maker] = {f"static/{file.name}": file.read_bytes for file in STATIC.iterdir()}
-        for path in (*(link.path for link in NAVIGATION), "test.html"):
+        for path in _PAGES:
             files[path] = partial(self._page, path)
         if self.report.studies:
             files |= {f"{name}.csv": partial(self._csv, name) for name in TABLES}
@@ -59,12 +71,12 @@ class Site:
         """Replaces an earlier report in `folder`, and touches no other file there."""
         empty = {f"{name}.csv" for name in TABLES} - {f"{name}.csv" for name in self.report.tables()}
         files = {path: make for path, make in self.files.items() if path not in empty}
+        inputs = {str(source.path): source.path for source in self.report.sources if source.path.is_file()}
+        require_output("to", folder / MANIFEST, json_with(("format_version", "files")), inputs)
         earlier = _earlier_files(folder)
-        for path in files:
-            require(
-                path in earlier or not (folder / path).exists(),
-                f"{folder / path} is not from an earlier report, and would be overwritten. Choose another to=.",
-            )
+        listed = {folder / path for path in earlier}
+        for path in sorted({*files, *earlier}):
+            require_output("to", folder / path, listed.__contains__, inputs)
         try:
             for path in earlier:  # all of them, so that an interrupted report can't mix old numbers with new
                 (folder / path).unlink(missing_ok=True)
@@ -121,14 +133,18 @@ def _script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
 
 
 def _earlier_files(folder: Path) -> set[str]:
-    manifest = folder / MANIFEST
-    if not manifest.is_file():
+    """They are about to be removed, so the list is believed only if a report could have written each of them."""
+    file, advice = folder / MANIFEST, "Choose another to=, or move it."
+    if not file.exists():
         return set()
     try:
-        listed = json.loads(manifest.read_bytes())
-        paths = set(listed["files"]) if listed["format_version"] == MANIFEST_VERSION else None
-        inside = paths is not None and all((folder / path).resolve().is_relative_to(folder.resolve()) for path in paths)
-    except (ValueError, KeyError, TypeError):
-        inside = False
-    require(inside, f"{manifest} is not the file list of a report that this release wrote. Choose another to=.")
-    return paths or set()
+        manifest = records.read(_Manifest, file)
+    except Refusal as refusal:
+        raise Refusal(f"{refusal} {advice}") from refusal
+    require(manifest.format_version == MANIFEST_VERSION, f"{file} is from another release. {advice}")
+    at_top = {*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))}
+    for path in manifest.files:
+        fitting = path in at_top or (_IN_FOLDERS.fullmatch(path) and ".." not in Path(path).parts)
+        inside = fitting and Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
+        require(inside, f"{file} lists {path!r}, which is not a file of a report in {folder}. {advice}")
+    return set(manifest.files)
