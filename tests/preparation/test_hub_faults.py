@@ -13,17 +13,22 @@ from collections import defaultdict
 import pytest
 from huggingface_hub import _tree_cache, constants, file_download
 from loopback import Handler, serving
+from probes import KIT
+from safetensors.torch import load_file, save
 
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.models.source import Source
 
 NAME, COMMIT = "someone/model", "c0" * 20
 INDEX, SHARDS = "model.safetensors.index.json", [f"model-0000{number}-of-00002.safetensors" for number in (1, 2)]
+MODEL = KIT / "llama" / "model"
+TENSORS = load_file(MODEL / "model.safetensors")
+PLACES = {name: SHARDS[name == "model.norm.weight"] for name in TENSORS}
 FILES = {
-    "config.json": b'{"model_type": "llama"}',
+    "config.json": (MODEL / "config.json").read_bytes(),
     "chat_template.jinja": b"{{ messages }}",
-    INDEX: json.dumps({"weight_map": dict(zip("ab", SHARDS, strict=True))}).encode(),
-    **{name: name.encode() * 9 for name in SHARDS},
+    INDEX: json.dumps({"metadata": {}, "weight_map": PLACES}).encode(),
+    **{shard: save({name: TENSORS[name] for name in TENSORS if PLACES[name] == shard}) for shard in SHARDS},
 }
 PINNED = Source(NAME, COMMIT, is_folder=False)
 ALWAYS = 1000

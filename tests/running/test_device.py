@@ -104,7 +104,7 @@ def test_a_large_model_is_not_run_on_a_cpu_unasked(job, hub, line):
 
 
 def test_it_may_be_fetched_there_and_be_run_there_when_asked(job, hub, monkeypatch):
-    plan, refusal = job("fetch model=custom model.path=lab/large")
+    plan, refusal = job("fetch model=custom model.path=lab/large weights=false")
     assert not refusal and "device" not in plan
     monkeypatch.setattr("psutil.virtual_memory", lambda: mock.Mock(total=2**40))
     monkeypatch.setattr(Cluster, "call", mock.Mock(side_effect=KeyboardInterrupt))
