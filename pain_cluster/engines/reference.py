@@ -16,6 +16,7 @@ from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
 from pain_cluster.engines.sampler import choose, log_probabilities
 from pain_cluster.engines.transcript import Transcript
 from pain_cluster.models.shape import Shape
+from pain_cluster.models.transformers_config import transformers_config
 from pain_cluster.models.weights import blocks_of, load_model
 
 
@@ -34,7 +35,7 @@ class ReferenceEngine:
     def __init__(self, setup: Setup, config: EngineConfig) -> None:
         self.setup = setup
         self.batch_size = config.batch_size or (64 if setup.device == "cuda" else 16)
-        shape = Shape.read(Path(setup.weights))
+        shape = Shape.of(transformers_config(Path(setup.weights)), setup.max_length)
         self.batch_tokens = config.batch_tokens or positions_for(shape, setup.dtype, setup.max_length)
         self.capacity = 4 * self.batch_size * setup.max_length
         self.model, self.layer = steered_model(setup, self.batch_size * setup.max_length)

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, FiniteFloat, PositiveInt
 
-from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.errors import require, require_known
 from pain_cluster.records import read
 
 CONFIG = "config.json"
@@ -133,16 +133,3 @@ def read_unmarked(kind: type[Record], file: Path) -> Record:
         f"{file} starts with a byte-order mark, which transformers can't read. Save it as UTF-8 without one.",
     )
     return record
-
-
-def require_known_to_transformers(folder: Path) -> None:
-    """Checks the keys that only transformers uses. Importing it takes seconds, so `read_config` leaves them out."""
-    from transformers import AutoConfig
-    from transformers.activations import ACT2CLS
-
-    try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:  # its validators raise errors of many kinds
-        raise Refusal(f"{folder / CONFIG} can't be used: {' '.join(str(error).split()).rstrip('.')}.") from error
-    key = "hidden_activation" if config.model_type == "gemma2" else "hidden_act"
-    require_known(f"{folder / CONFIG}: {key}", [getattr(config, key)], ACT2CLS)

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-
-from pain_cluster.models.config_json import RECORDS, read_config
-
-FAMILIES = tuple(RECORDS)
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,14 @@ class Shape:
 
     @classmethod
     def read(cls, folder: Path) -> "Shape":
+        from pain_cluster.models.config_json import read_config  # here, so that `of` works without pydantic
+
         config = read_config(folder)
+        return cls.of(config, config.context)
+
+    @classmethod
+    def of(cls, config: Any, context: int) -> "Shape":
+        """From our record of `config.json`, or from that of transformers."""
         width, heads = config.hidden_size, config.num_attention_heads
         return cls(
             family=config.model_type,
@@ -32,9 +36,9 @@ class Shape:
             inner_width=config.intermediate_size,
             heads=heads,
             kv_heads=config.num_key_value_heads or heads,
-            head_size=config.head_dim or width // heads,
+            head_size=getattr(config, "head_dim", None) or width // heads,
             vocabulary=config.vocab_size,
-            context=config.context,
+            context=context,
             tied=config.tie_word_embeddings,
         )
 

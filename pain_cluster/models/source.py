@@ -6,9 +6,10 @@ from pathlib import Path
 
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.files import content_hash, file_hash
-from pain_cluster.models.config_json import CONFIG, require_known_to_transformers
+from pain_cluster.models.config_json import CONFIG
 from pain_cluster.models.hub import download
 from pain_cluster.models.tensors import check_tensors
+from pain_cluster.models.transformers_config import transformers_config
 from pain_cluster.models.weight_files import lacking
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
@@ -66,7 +67,7 @@ def _check_folder(folder: Path) -> None:
     absent = lacking(folder)
     require(not absent, f"{folder} has no {absent}.")
     check_tensors(folder)
-    require_known_to_transformers(folder)
+    transformers_config(folder)
 
 
 def _folder_hash(folder: Path) -> str:

@@ -10,19 +10,19 @@ from transformers import AutoModelForCausalLM
 
 from pain_cluster.engines.attention import transformers_attention
 from pain_cluster.errors import Refusal, require
-from pain_cluster.models.config_json import require_known_to_transformers
 from pain_cluster.models.shape import Shape
+from pain_cluster.models.transformers_config import transformers_config
 
 
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
     """Ready for inference, spread over the visible GPUs if there are several. The adapter stays unmerged."""
-    require_known_to_transformers(Path(weights))
+    config = transformers_config(Path(weights))
     try:
         model, report = AutoModelForCausalLM.from_pretrained(
             weights,
             dtype=getattr(torch, dtype),
             device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
-            attn_implementation=transformers_attention(Shape.read(Path(weights))),
+            attn_implementation=transformers_attention(Shape.of(config, config.max_position_embeddings)),
             output_loading_info=True,
         )
     except ImportError as error:  # each way to quantize needs a library of its own

@@ -1,0 +1,21 @@
+"""A model's `config.json` as transformers reads it. The reference engine needs no other library for that."""
+
+from pathlib import Path
+from typing import Any
+
+from pain_cluster.errors import Refusal, require_known
+
+
+def transformers_config(folder: Path) -> Any:
+    """It also checks the keys that only transformers uses. That import takes seconds, so `read_config` doesn't."""
+    from transformers import AutoConfig
+    from transformers.activations import ACT2CLS
+
+    file = folder / "config.json"
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # its validators raise errors of many kinds
+        raise Refusal(f"{file} can't be used: {' '.join(str(error).split()).rstrip('.')}.") from error
+    key = "hidden_activation" if config.model_type == "gemma2" else "hidden_act"
+    require_known(f"{file}: {key}", [getattr(config, key, "silu")], ACT2CLS)
+    return config
