@@ -1,5 +1,9 @@
-"""Every model's template in the trl package, and some odd ones: whole chats, and steering at the right messages."""
+"""The templates in the trl package, and some odd ones: whole chats, and steering at the right messages.
 
+Compiling all of them takes half a minute, so near copies run only with EVERY_TEMPLATE=1.
+"""
+
+import os
 import re
 from functools import cache
 from importlib.metadata import distribution
@@ -18,11 +22,12 @@ from pain_cluster.errors import Refusal
 from pain_cluster.materials.parts import Wording
 from pain_cluster.models.chat_format import ChatFormat, Message
 
-# The files that end in "_training" are trl's own adaptations, which no model ships.
+# trl's own adaptations for training, and revisions of the templates of families that we don't steer.
+NEAR_COPY = re.compile(r".*_training|(?!qwen|llama|phi|deepseek_r1).*_v\d+")
 REAL = {
     file.stem: file.read_text("utf-8")
     for file in sorted(distribution("trl").locate_file("trl/chat_templates").glob("*.jinja"))
-    if not file.stem.endswith("_training")
+    if os.environ.get("EVERY_TEMPLATE") or not NEAR_COPY.fullmatch(file.stem)
 }
 
 
@@ -149,7 +154,7 @@ def play(chat_format, pair, arm, strengths, yoked_answers=None):
     return all(plain)
 
 
-@pytest.mark.parametrize("name", [name for name in TEMPLATES if name not in FOR_IMAGES])
+@pytest.mark.parametrize("name", [name for name in TEMPLATES if name.removesuffix("_training") not in FOR_IMAGES])
 def test_messages_stay_in_order_and_steering_changes_at_the_same_messages(name):
     chat_format = format_of(TEMPLATES[name])
     plain = play(chat_format, LABELLED, Arm(direction="pain", on_relief="pause"), [2, 0, 2, 0, 2])
@@ -160,7 +165,7 @@ def test_messages_stay_in_order_and_steering_changes_at_the_same_messages(name):
     assert not (name in REWRITING and plain)
 
 
-@pytest.mark.parametrize("name", [*REWRITING, "gemma", "deepseek_r1_distill"])
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_5_nothink", "marks_recent_answers", "gemma"])
 @pytest.mark.parametrize(
     ("pair", "arm", "strengths"),
     [
