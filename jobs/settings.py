@@ -1,6 +1,5 @@
 """From Hydra's overrides to validated settings, with mistakes named in one line."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from pydantic_core import to_json
 
 from jobs import values
 from pain_cluster import records
@@ -41,7 +41,7 @@ def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], fo
 def validated(schema: type[Settings], tree: Any) -> Settings:
     """OmegaConf doesn't check the type of a list's item, or of a group or list that is interpolated. This does."""
     values.check_texts(tree)
-    settings = records.parse(schema, json.dumps(tree, default=str), "The settings")
+    settings = records.parse(schema, to_json(tree, inf_nan_mode="constants"), "The settings")
     values.check_numbers(tree)  # last, since a setting's own check knows its range
     return settings
 

@@ -19,6 +19,7 @@ _PATHS = (*INPUTS, *MODELS, *RUNS, *_WRITTEN)
 _NAMES = ("model.name", "grid.name")  # which folders are named after
 # Any other path that is empty counts as not given.
 _NEVER_EMPTY = (*_NAMES, *RUNS, "to", "cache", "spool", "cluster.folder", "judge_model", "saw.models.*")
+_LIMITS = ("cluster.*_seconds", "*.save_minutes")  # for which inf means none
 _SEEDS = ("*seed", "*random_seeds.*")
 # In bytes. They leave room under the system's 255 and 4,096 for scratch names, and for the files inside a folder.
 _LONGEST_NAME, _LONGEST_PART, _LONGEST_PATH = 100, 240, 3800
@@ -65,6 +66,8 @@ def require_path(key: str, text: str) -> Path:
 def check_numbers(tree: Any) -> None:
     """Seeds go into 64-bit columns and generators, and other whole numbers into 32-bit columns and kernels."""
     for key, value in _leaves(tree):
+        if isinstance(value, int | float) and value > 0 and _among(key, _LIMITS):
+            continue
         if isinstance(value, float):
             require(math.isfinite(value), f"{key} must be a finite number.")
             require(abs(value) < 2**127, f"{key} is too large for float32. Keep it within ±2**127.")

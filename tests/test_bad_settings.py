@@ -81,7 +81,8 @@ def test_every_key_of_every_command_with_bad_values(tmp_path):
             tree = deepcopy(good)
             parent = reduce(getitem, above, tree)
             word = last if isinstance(last, str) else next(part for part in above[::-1] if isinstance(part, str))
-            for value in [math.nan, math.inf, 1e300, HUGE, "a\0b", [[[1]]], *bad_paths * (key in PATHS)]:
+            large = [-math.inf] if key.endswith(("_seconds", "_minutes")) else [math.inf, 1e300, HUGE]
+            for value in [math.nan, *large, "a\0b", [[[1]]], *bad_paths * (key in PATHS)]:
                 parent[last] = value
                 with pytest.raises(Refusal, match=word) as refusal:
                     settings.validated(schema, tree)
@@ -114,6 +115,11 @@ def test_every_key_of_every_command_with_bad_values(tmp_path):
 )
 def test_the_command_line(name, overrides, start):
     assert refusal_of(name, *overrides.split()).startswith(start)
+
+
+def test_a_time_limit_may_be_infinite():
+    config = settings.settings_for("saw", BulkConfig, ["cluster.hang_seconds=inf", "model.finetune.save_minutes=inf"])
+    assert config.cluster.hang_seconds > 1e9 and config.model.finetune.save_minutes == math.inf
 
 
 @pytest.mark.parametrize("content", [b"grid: [", b"out: caf\xe9"])

@@ -31,7 +31,8 @@ class ClusterConfig:
         require_known("cluster.install", [self.install], ("project", "all", "none"))
         require_known("cluster.device", [self.device], ("auto", "cuda", "cpu"))
         for key in ("attempts", "wait_seconds", "load_seconds", "hang_seconds", "save_seconds"):
-            require(0 < getattr(self, key) < 2**31, f"cluster.{key} must be above 0 and below 2**31.")
+            require(getattr(self, key) > 0, f"cluster.{key} must be above 0.")
+            setattr(self, key, min(getattr(self, key), 2**31 - 1))  # inf means no limit, but Ray's timers overflow
         for key in ("dashboard_port", "metrics_port"):
             require(0 <= (getattr(self, key) or 0) <= 65535, f"cluster.{key} must be from 0 to 65535.")
         require(self.name != "local" or not self.address, "cluster.address needs a cluster= other than local.")
