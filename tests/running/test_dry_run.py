@@ -3,13 +3,16 @@
 import json
 import os
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import cache, reduce
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+import yaml
 from changing_hub import changing_hub, files_of
+from pydantic import TypeAdapter
 from support import KIT, Here, case_overrides
 
 from actors.cluster import Cluster
@@ -35,8 +38,8 @@ from pain_cluster.saw.plan import SawPlan
 
 TINY = [*case_overrides("qwen2"), "grid.chats_per_kind=1", "grid.kinds=[neutral]", "grid.pairs=[relief_vs_inert]"]
 FOLDER = ["model=custom", f"model.path={KIT / 'qwen2' / 'model'}"]
-ARM = "grid.arms=[a] +design.arms.a={direction:d}"
-MATCHED = f"{ARM} +design.arms.a.matched=true +design.directions.d={{file:@/good.npy}}"
+ARM = "grid.arms=[a] design.arms.a.direction=d"
+MATCHED = f"{ARM} design.arms.a.matched=true design.directions.d.file=@/good.npy"
 COMMANDS = {
     "launch": (LaunchConfig, lambda config: launch([config])),
     "saw": (BulkConfig, lambda config: saw([config])),
@@ -72,12 +75,22 @@ def hub(monkeypatch, tmp_path):
         yield hub
 
 
+@cache
+def composed(name, overrides):
+    return settings_for(name, COMMANDS[name][0], overrides), TypeAdapter(COMMANDS[name][0])
+
+
 @pytest.fixture
 def settings(hub, files):
-    def compose(name, *overrides):
-        hosts = [f"materials.source.{host}={hub.url}" for host in ("github", "hub")]
-        typed = [override.replace("@", str(files)) for override in (*overrides, *hosts)]
-        return settings_for(name, COMMANDS[name][0], typed)
+    def compose(name, base, *changes):
+        """Hydra is slow, so it composes each base once. `changes` are KEY=YAML, with @ for the folder of files."""
+        config, adapter = composed(name, tuple(base))
+        fields = asdict(config)
+        for change in (*changes, *(f"materials.source.{host}={hub.url}" for host in ("github", "hub"))):
+            key, value = change.replace("@", str(files)).split("=")
+            *parents, last = key.split(".")
+            reduce(lambda node, part: node.setdefault(part, {}), parents, fields)[last] = yaml.safe_load(value)
+        return adapter.validate_python(fields)
 
     return compose
 
@@ -127,7 +140,7 @@ def refused(dry_run):
         ("model.vector=@/missing.pt", "missing.pt does not exist"),
         ("model.vector=@/narrow.npy", "width is 64"),
         ("model.adapter=@/missing", "adapter_config.json does not exist"),
-        (f"{ARM} +design.directions.d={{file:@/missing.npy}}", "missing.npy does not exist"),
+        (f"{ARM} design.directions.d.file=@/missing.npy", "missing.npy does not exist"),
         ("model.vector=null materials.sentences=@/missing.json", "missing.json"),
         ("materials.chats=@/long.json", "too long for this model"),
         ("materials.chats=@/special.json", "holds <|im_end|>"),
@@ -135,7 +148,7 @@ def refused(dry_run):
         (MATCHED, "design.matched must name the file"),
         (f"{MATCHED} design.matched=@/null.json", "null.json can't be used: vectors"),
         (f"{MATCHED} design.matched=@/matched.json strength=2", "measured with other model settings"),
-        (f"{ARM} +design.directions.d={{categories:[Z]}}", "no category Z"),
+        (f"{ARM} design.directions.d.categories=[Z]", "no category Z"),
         ("out=@/good.npy", "good.npy is not a folder"),
         ("out=gs://bucket/run", "neither a folder nor of the form s3://"),
         ("engine.tensor_parallel=3", "must divide the 2 heads"),
@@ -145,7 +158,7 @@ def refused(dry_run):
     ],
 )
 def test_a_mistake_in_a_launch(settings, refused, mistake, message):
-    assert message in refused("launch", settings("launch", *TINY, *mistake.split()))
+    assert message in refused("launch", settings("launch", TINY, *mistake.split()))
     assert not Path("outputs").exists()
 
 
@@ -161,7 +174,7 @@ def test_a_mistake_in_a_launch(settings, refused, mistake, message):
 )
 def test_a_mistake_in_another_command(settings, refused, line, message):
     name, *mistake = line.split()
-    assert message in refused(name, settings(name, *FOLDER, *mistake))
+    assert message in refused(name, settings(name, FOLDER, *mistake))
 
 
 @pytest.mark.parametrize(
@@ -174,12 +187,13 @@ def test_a_mistake_in_another_command(settings, refused, line, message):
         ("model=gemma27b", "has no strength"),
         ("model=qwen3_4b engine.kv_tokens=1", "engine.kv_tokens must be at least"),
         ("model=qwen3_4b model.adapter=@/missing", "adapter_config.json does not exist"),
-        (f"model=qwen3_4b {ARM} +design.directions.d={{file:@/missing.npy}}", "missing.npy does not exist"),
+        (f"model=qwen3_4b {ARM} design.directions.d.file=@/missing.npy", "missing.npy does not exist"),
         ("model=qwen7b materials.source.cache=@/good.npy/x", "Choose another materials.source.cache="),
     ],
 )
 def test_a_mistake_with_a_model_that_is_not_here(settings, dry_run, line, message):
-    assert message in dry_run("launch", settings("launch", *line.split()))
+    model, *mistake = line.split()
+    assert message in dry_run("launch", settings("launch", [model], *mistake))
 
 
 def test_a_model_is_never_split_as_vllm_would_refuse():
@@ -188,7 +202,7 @@ def test_a_model_is_never_split_as_vllm_would_refuse():
 
 
 def test_the_plan_says_what_needs_a_download_and_the_cache_is_used(settings, dry_run):
-    config = settings("launch", "model=custom", "model.path=lab/tiny", "materials=paper", "model.layer=99")
+    config = settings("launch", FOLDER, "model.path=lab/tiny", "materials.name=paper", "model.layer=99")
     said = dry_run("launch", config)
     assert said.startswith("no mistake found; not checked without a download: ")
     assert all(part in said for part in ("model.layer", "the tokenizer", "the chats", "the sentences"))
@@ -201,17 +215,18 @@ def test_the_plan_says_what_needs_a_download_and_the_cache_is_used(settings, dry
 
 def test_a_sound_run_passes_without_its_weights_being_hashed(settings, dry_run, monkeypatch):
     monkeypatch.setattr("hashlib.file_digest", lambda file, _: pytest.fail(f"{file.name} was hashed."))
-    assert dry_run("launch", settings("launch", *TINY, "out=s3://bucket/run")) == "no mistake found"
+    assert dry_run("launch", settings("launch", TINY, "out=s3://bucket/run")) == "no mistake found"
 
 
 def test_a_submitted_job_may_name_a_file_that_only_the_cluster_has(settings, dry_run):
-    config = settings("launch", *TINY, "model.vector=/there.pt", "cluster=jobs", "cluster.address=http://127.0.0.1:9")
+    submitted = "cluster.name=jobs", "cluster.address=http://127.0.0.1:9"
+    config = settings("launch", TINY, "model.vector=/there.pt", *submitted)
     assert "not checked without the cluster, which must have /there.pt" in dry_run("launch", config)
 
 
 def test_the_papers_adapter_is_fetched_only_after_all_else_has_passed(settings, hub, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    config = settings("launch", *TINY, "model.paper_name=Qwen_2.5_7B_instruct", "model.adapter=paper", "model.layer=9")
+    config = settings("launch", TINY, "model.paper_name=Qwen_2.5_7B_instruct", "model.adapter=paper", "model.layer=9")
     with pytest.raises(Refusal, match="layers 0 to 3"):
         launch([config])
     assert not any(pins.ADAPTERS in request for request in hub.asked)
@@ -225,7 +240,7 @@ def described(path, plan):
 
 def test_another_runs_folder(settings, refused, dry_run, files, tmp_path):
     shutil.copy(files / "good.npy", "d.npy")
-    config = settings("launch", *TINY, *ARM.split(), "+design.directions.d={file:d.npy}", "out=run")
+    config = settings("launch", TINY, *ARM.split(), "design.directions.d.file=d.npy", "out=run")
     described(tmp_path / "run", ButtonsPlan(config))
     assert dry_run("launch", config) == "no mistake found"
     assert "strength was" in refused("launch", replace(config, strength=7))
@@ -236,7 +251,7 @@ def test_another_runs_folder(settings, refused, dry_run, files, tmp_path):
 
 
 def test_stand_ins_for_the_saw_tests_words_do_not_make_its_run_another(settings, dry_run, files, tmp_path):
-    config = settings("saw", *FOLDER, "materials=paper", "model.vector=@/good.npy", "out=run")
+    config = settings("saw", FOLDER, "materials.name=paper", "model.vector=@/good.npy", "out=run")
     words = json.loads((BUILTIN / "saw.json").read_bytes())
     (tmp_path / "words.json").write_text(json.dumps({"pain": words["pain"][1:]}))
     other_words = replace(config.materials, name="builtin", saw="words.json")
@@ -245,13 +260,14 @@ def test_stand_ins_for_the_saw_tests_words_do_not_make_its_run_another(settings,
 
 
 def test_a_read_only_cache_must_hold_what_is_needed(settings, dry_run, refused, monkeypatch, tmp_path):
-    overrides, cache = [*TINY, "model.vector=null"], tmp_path / "cache"
-    config, extracted = settings("launch", *overrides, f"cache={cache}"), (Vector(np.ones(64, np.float32), 2, 1), None)
+    folder = tmp_path / "cache"
+    config = settings("launch", TINY, "model.vector=null", f"cache={folder}")
+    extracted = Vector(np.ones(64, np.float32), 2, 1), None
     assert ButtonsPlan(config).model(mock.Mock(device="cpu", call=lambda *_: extracted)).vector
     access = os.access
     # Tests may run as root, who can write whatever the mode.
     monkeypatch.setattr(
-        os, "access", lambda path, mode: access(path, mode) and not (mode & os.W_OK and cache in Path(path).parents)
+        os, "access", lambda path, mode: access(path, mode) and not (mode & os.W_OK and folder in Path(path).parents)
     )
     assert dry_run("launch", config) == "no mistake found"
     config.model.dtype = "bfloat16"
@@ -277,7 +293,7 @@ class OutsidePlan:
 
 
 def test_an_outside_experiment_is_checked_and_trains_nothing(settings, capfd):
-    config = settings("launch", *TINY, "model.adapter=train", "dry_run=true")
+    config = settings("launch", TINY, "model.adapter=train", "dry_run=true")
     assert run_plans([OutsidePlan(config)], Terminal()) == []
     assert "not checked without the cluster: the experiment" in capfd.readouterr().out and not tree()
     config.engine.kv_tokens = 1
