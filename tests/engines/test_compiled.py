@@ -6,6 +6,7 @@ from oracle import Oracle
 from probes import MIXED, engine_of, setup_of
 from programs import program
 from safetensors.torch import load_file, save_file
+from torch._inductor import config as inductor
 
 from pain_cluster.engines.engine import answer_all
 
@@ -14,7 +15,9 @@ def test_compilation_changes_nothing_and_its_cache_key_has_the_layer_and_the_ada
     program("g++")
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
     setup = setup_of("llama")
-    with engine_of(setup, compile=True) as engine:
+    # The C++ only stands in for a GPU's kernels, and most of its cost is in finding and using vector instructions.
+    plain = inductor.patch({"cpp.vec_isa_ok": False, "compile_threads": 1})
+    with plain, engine_of(setup, compile=True) as engine:
         from vllm.compilation.counter import compilation_counter
 
         from pain_cluster.engines.config import EngineConfig
@@ -24,6 +27,8 @@ def test_compilation_changes_nothing_and_its_cache_key_has_the_layer_and_the_ada
         for request, reply in zip(MIXED, answer_all(engine, MIXED), strict=True):
             oracle.assert_answers(request, reply)
         assert compilation_counter.num_backend_compilations > 0
+        assert compilation_counter.num_inductor_compiles > 0
+    assert not (tmp_path / "modelinfos").exists(), "vLLM started a process to look at the model's class"
 
     variants = [
         (setup, True),

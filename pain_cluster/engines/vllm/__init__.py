@@ -47,6 +47,11 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
     gc.disable()  # the import makes millions of objects that stay, and would be searched again and again
     try:
         from pain_cluster.engines.vllm.engine import VllmEngine
+
+        if setup.device == "cpu":
+            from pain_cluster.engines.vllm.cpu.registry import register_class_of
+
+            register_class_of(setup.weights)
     finally:
         gc.freeze()
         gc.enable()

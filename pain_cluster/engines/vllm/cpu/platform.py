@@ -10,6 +10,13 @@ _HERE = "pain_cluster.engines.vllm.cpu"
 
 
 class TorchCpuPlatform(CpuPlatform):
+    # For the few functions that vLLM compiles even in eager mode. Each rank would spend half a minute on their C++.
+    simple_compile_backend = "eager"
+
+    @classmethod
+    def get_compile_backend(cls) -> str:
+        return "inductor"
+
     @classmethod
     def import_kernels(cls) -> None:
         """The CUDA build has no compiled CPU kernels."""
