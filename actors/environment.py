@@ -1,5 +1,7 @@
 """The environment that keeps Ray and the libraries from contacting anyone."""
 
+import atexit
+import gc
 import os
 import secrets
 import sys
@@ -59,6 +61,12 @@ def settle_in() -> None:
     os.environ.update(NO_REPORTS)
     if home := os.environ.get(_REAL_HOME):
         os.environ["HOME"] = home
+
+
+def collect_less() -> None:
+    """Torch and the libraries on it make millions of objects that stay, and each full collection searches them all."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)  # or Python spends two seconds freeing them as it ends
 
 
 def use_threads(threads: int) -> None:
