@@ -47,12 +47,13 @@ def pytest_runtest_setup(item):
 def qwen2_run(tmp_path_factory):
     """The finished run folder of the qwen2 conformance case, made once by `jobs.launch` on Ray and vLLM."""
     from filelock import FileLock
-    from support import case_overrides, run_job
+    from support import case_overrides, run_job, with_checks_cached
 
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with FileLock(shared / "qwen2-run.lock"):
         if not (shared / "qwen2-run.txt").exists():
-            printed = run_job("launch", *case_overrides("qwen2"), f"out={shared / 'qwen2-run'}")
+            settings = with_checks_cached(case_overrides("qwen2"), shared / "qwen2-cache")
+            printed = run_job("launch", *settings, f"out={shared / 'qwen2-run'}")
             (shared / "qwen2-run.txt").write_text(printed)
     return shared / "qwen2-run"

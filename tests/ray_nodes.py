@@ -83,7 +83,7 @@ class RayNodes(ExitStack):
     """`with RayNodes() as nodes:` starts the head. `env` is for a command that joins the cluster or submits to it."""
 
     def __init__(self, cpus=0, dashboard=False, env=None):
-        """`env` holds more variables for the nodes."""
+        """`env` holds more variables for the nodes. Without the `dashboard`, they gather no metrics and no logs."""
         super().__init__()
         self.cpus, self.with_dashboard, self.more_env = cpus, dashboard, env or {}
         self.nodes = []
@@ -110,6 +110,7 @@ class RayNodes(ExitStack):
         # As in an activated environment, since a submitted job starts with `python`.
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         self.node_env = private | _HEALTH | {"PATH": path, "PYTHONUNBUFFERED": "1"} | self.more_env
+        self.node_env["RAY_enable_metrics_collection"] = str(int(self.with_dashboard))
 
         port, dashboard_port, self.metrics_port = free_port(), free_port(), free_port()
         self.address = f"127.0.0.1:{port}"
@@ -154,6 +155,7 @@ class RayNodes(ExitStack):
             f"--dashboard-agent-listen-port={free_port()}",
             "--min-worker-port=0",
             "--max-worker-port=0",
+            f"--include-log-monitor={self.with_dashboard}",
         ]
         node = Node([*arguments, *common], self.node_env | (env or {}), self.folder / f"node-{len(self.nodes)}.log")
         self.nodes.append(node)

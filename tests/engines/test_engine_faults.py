@@ -1,5 +1,6 @@
 """Faults that leave an engine consistent with itself, so that only the comparison with transformers can find them."""
 
+import functools
 import json
 import shutil
 from contextlib import closing
@@ -17,13 +18,14 @@ from pain_cluster.engines.engine import load_engine
 from pain_cluster.errors import Refusal
 
 DTYPES = ["float32", "bfloat16"]
-SMALL_BATCH = EngineConfig(batch_size=48)
+SMALL_BATCH = EngineConfig(batch_size=48, kv_tokens=16_384)
 
 
 @pytest.fixture(scope="module")
 def package_of(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
 
+    @functools.cache
     def package_of(family, dtype):
         settings = [*case_overrides(family), f"model.adapter={KIT / family / 'adapter'}", f"model.dtype={dtype}"]
         _, model, study = prepared([*settings, "grid.chats_per_kind=1"], cache)
@@ -107,18 +109,11 @@ FAULTS = {
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_in_the_tiny_gemma_stops_the_run(package_of, fault, dtype, tmp_path, monkeypatch):
-    package, engines = package_of("gemma2", dtype), []
-
-    def load_faulty(setup, config):
-        engines.append(fault(setup, config, tmp_path, monkeypatch))
-        return engines[0]
-
-    monkeypatch.setattr("pain_cluster.models.package.load_engine", load_faulty)
-    try:
-        with pytest.raises(Refusal, match=f"differs from plain transformers in .*{FAULTS[fault]}"):
-            package.load(SMALL_BATCH, "cpu")
-    finally:
-        engines[0].close()
+    """These engines are small and are left open, since closing one takes longer than all the rest of its test."""
+    package = package_of("gemma2", dtype)
+    monkeypatch.setattr("pain_cluster.models.package.load_engine", lambda *both: fault(*both, tmp_path, monkeypatch))
+    with pytest.raises(Refusal, match=f"differs from plain transformers in .*{FAULTS[fault]}"):
+        package.load(SMALL_BATCH, "cpu")
 
 
 # The conformance tests load each family in float32, but Gemma without its adapter.

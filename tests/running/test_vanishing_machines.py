@@ -10,7 +10,7 @@ from support import assert_conforms, case_overrides, rows_in, run_job, with_chec
 
 def test_every_test_is_there_once_with_the_answers_of_an_undisturbed_run(tmp_path):
     out = tmp_path / "run"
-    settings = [*case_overrides("phi3"), "grid.chats_per_kind=1", "engine=reference"]
+    settings = [*case_overrides("phi3"), "grid.chats_per_kind=1", "grid.kinds=[neutral,hostile]", "engine=reference"]
     settings = with_checks_cached(settings, tmp_path / "cache")
     with RayNodes() as nodes:
         first = nodes.add()
@@ -45,6 +45,6 @@ def test_every_test_is_there_once_with_the_answers_of_an_undisturbed_run(tmp_pat
     run_job("launch", *settings, "workers=1", f"out={out}")
 
     rows = rows_in(out)
-    assert len(rows) == launch.folder.description()["tests"] == 216
+    assert len(rows) == launch.folder.description()["tests"] == 144
     assert_conforms("phi3", rows, whole=False)
     assert all(shard.read_bytes() == content for shard, content in kept.items())

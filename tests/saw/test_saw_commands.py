@@ -31,7 +31,7 @@ def test_a_bulk_run_on_ray_resumes_and_reports(tmp_path):
     folder.describe(identity=plan.identity)
     folder.add_shard(pa.Table.from_pylist(expected[::2], study.schema), 0, "earlier", 0)
 
-    printed = run_job("saw", *overrides, cwd=tmp_path)
+    printed = run_job("saw", *overrides, f"cache={tmp_path}", cwd=tmp_path)
     assert "18 tests are saved already, and 18 are left" in printed and "https://clanker.church" in printed
     assert close(rows_in(folder.path), expected) and folder.description()["complete"]
     assert len((folder.path / "choices.csv").read_text().splitlines()) == 1 + 7 * 3
