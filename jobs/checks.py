@@ -22,8 +22,8 @@ def postpone_if_elsewhere(config: RunConfig) -> None:
 
 def check_engine(engine: EngineConfig, model: Model) -> None:
     """It comes after an experiment's own checks, which know how long its requests are."""
-    if engine.name == "vllm" and model.folder:
-        check_for_vllm(model.folder)
+    if engine.name == "vllm" and model.weights_folder:
+        check_for_vllm(model.weights_folder)
     if engine.tensor_parallel:
         with step("engine.tensor_parallel"):
             require_split(model.shape, engine)

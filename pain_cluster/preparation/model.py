@@ -68,20 +68,20 @@ class Model:
         return Source.find(str(self._wanted.path), self._wanted.revision)
 
     @cached_property
-    def folder(self) -> Path | None:
+    def weights_folder(self) -> Path | None:
         """None for a model on Hugging Face."""
         path = Path(str(self._wanted.path)).expanduser()
         return path if path.is_dir() else None
 
     @cached_property
     def _files(self) -> Path:
-        if self.folder is None:
+        if self.weights_folder is None:
             return self.source.small_files()
         try:
-            _check_folder(self.folder)  # as `Source.find` does, which goes on to hash all the weights
+            _check_folder(self.weights_folder)  # as `Source.find` does, which goes on to hash all the weights
         except (Refusal, OSError) as fault:
             raise Refusal(f"model.path: {fault}") from fault
-        return self.folder.resolve()
+        return self.weights_folder.resolve()
 
     @cached_property
     def shape(self) -> Shape:
