@@ -58,7 +58,12 @@ def bench(config: BenchConfig) -> None:
             terminal.say(f"  {name:<50} {value:,.{0 if abs(value) >= 1000 else 3}f}")
 
     if set(MODEL_PARTS) & set(config.parts):
-        with model_job(config, "bench", facts, engine=config.engine) as (model, terminal):
+        from pain_cluster.buttons.plan import ButtonsPlan
+
+        with model_job(config, "bench", facts, engine=config.engine, check=ButtonsPlan(config).check) as (
+            model,
+            terminal,
+        ):
             figures["hardware"] = model.compute.cluster.hardware._asdict()  # type: ignore[attr-defined]
             for title, values in _with_model(config, model):
                 record(terminal, title, values)

@@ -11,6 +11,8 @@ examples:
                                                  instead, match each direction's KL divergence to the pain vector's
 """
 
+from functools import partial
+
 from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.files import write_json
@@ -30,7 +32,7 @@ def calibrate(config: CalibrateConfig) -> None:
 
 def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from jobs.model_job import model_job
-    from pain_cluster.preparation.calibration import measure, sample_plan
+    from pain_cluster.preparation.calibration import check_sample, measure, sample_plan
     from pain_cluster.preparation.judge import CRITERIA
     from pain_cluster.preparation.judge_claude import Claude
     from pain_cluster.preparation.judge_sheet import Sheet
@@ -43,7 +45,7 @@ def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
     judged_by = config.judge_model if config.judge == "claude" else f"the sheet {sheet}"
     facts = {"judge": judged_by, "tests": f"{min(config.sample, plan.tests)} at each strength", "results": str(folder)}
     parts = ["chats", "wording", "probe"] + ["sentences"] * (not config.model.vector)
-    with model_job(config, "calibrate", facts, parts, config.engine) as (model, terminal):
+    with model_job(config, "calibrate", facts, parts, config.engine, partial(check_sample, plan)) as (model, terminal):
         measured, question = measure(config, plan, model), model.materials.probe.question
         made_of = {"model": model.identity(), "materials": config.materials.summary(), "judge": judged_by}
     # The cluster is given back first, since judging needs none of it.
@@ -63,12 +65,13 @@ def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
 
     from jobs.model_job import TRANSFORMERS, model_job
     from pain_cluster.buttons.plan import ButtonsPlan
-    from pain_cluster.preparation.nudge import matched_multipliers
+    from pain_cluster.preparation.nudge import checked_prompts, matched_multipliers
 
     plan, to = ButtonsPlan(config), files.matched
     facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}
     parts = ["chats"] + ["sentences"] * plan.extracts
-    with model_job(config, "calibrate", facts, parts, TRANSFORMERS) as (model, terminal):
+    check = partial(checked_prompts, plan, most_prompts=config.prompts)
+    with model_job(config, "calibrate", facts, parts, TRANSFORMERS, check) as (model, terminal):
         matched = matched_multipliers(plan, model, config.prompts)
         write_json(to, matched)
         table = Table("direction", "KL at multiplier 1", "multiplier", "KL there")

@@ -17,6 +17,7 @@ from pain_cluster.results.identity import Identity
 from pain_cluster.running.growing import files_made_by, tests_left
 from pain_cluster.running.plan import Plan
 from pain_cluster.running.progress import Status
+from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.running.study import Study
 
 _LIBRARIES = ("pain-cluster", "vllm", "torch", "transformers", "peft", "ray", "pyarrow", "polars")
@@ -86,6 +87,8 @@ def _begin(run: Run, cluster: Cluster | None) -> None:
     plan, folder, identity = run.plan, run.folder, Identity.of(run.plan.identity)
     machine: dict[str, Any] = {}
     if cluster:
+        if plan.config.engine.name == "vllm":
+            require_same_rotation(folder, run.model.source.small_files(), run.study.longest_request)
         machine = {
             "versions": {library: version(library) for library in _LIBRARIES},
             "device": cluster.device,

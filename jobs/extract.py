@@ -8,6 +8,7 @@ examples:
 """
 
 from dataclasses import dataclass, field
+from operator import methodcaller
 from pathlib import Path
 
 from actors.submit.settings import inputs_of
@@ -56,7 +57,8 @@ def extract(config: ExtractConfig) -> None:
     # The vector comes from the model before fine-tuning.
     config.model = replace(config.model, vector=None, adapter=None, merge_adapter=False, layer=None)
     facts = {"engine": "plain transformers", "categories": ", ".join(config.categories), "to": str(to)}
-    with model_job(config, "extract", facts, ["sentences"], TRANSFORMERS) as (model, terminal):
+    check = methodcaller("check_extraction", config.categories)
+    with model_job(config, "extract", facts, ["sentences"], TRANSFORMERS, check) as (model, terminal):
         vector = model.extracted(config.categories)
         for key, file in in_use.items():
             if file.is_file() and file.resolve() == to.resolve():

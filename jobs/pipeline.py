@@ -19,6 +19,7 @@ from pain_cluster.preparation.forecast import downloads_adapter
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.device import Load
+from pain_cluster.running.growing import tests_left
 from pain_cluster.running.plan import Plan, destinations
 from pain_cluster.running.resuming import pinned, require_same_model
 from pain_cluster.writable import require_writable
@@ -59,7 +60,7 @@ def run_plans(
             unfinished = [
                 load
                 for load, plan, folder in zip(loads, plans, readable, strict=True)
-                if folder and folder.saved().tests < plan.tests
+                if folder and tests_left(plan, folder) > 0
             ]
             checked = CheckedCluster(cluster, loads, terminal.show)
             large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)

@@ -1,5 +1,6 @@
 """From settings to a study, in the order that finds mistakes soonest."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import Grid
+from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.buttons.matched import MATCHED_VERSION, Matched
 from pain_cluster.buttons.published import departures
 from pain_cluster.buttons.scripts import Scripts
@@ -16,7 +18,7 @@ from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
 from pain_cluster.materials.library import Materials
-from pain_cluster.materials.parts import PAIN_CATEGORIES, Wording
+from pain_cluster.materials.parts import PAIN_CATEGORIES, Chats, Wording
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model
 from pain_cluster.models.vectors import Vector
@@ -36,14 +38,17 @@ class ButtonsPlan:
 
     def __init__(self, config: ButtonsConfig) -> None:
         self.config, self.strength = config, float(config.strength or 0)
-        if not config.dry_run:  # which prints the plan first
-            self._require_strength()
+        require(
+            config.strength is not None or config.dry_run,  # whose plan says that a run needs one
+            f"{config.model.name} has no strength: the paper's rule found none at which its answers are both "
+            "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`.",
+        )
         self.materials = Materials(config.materials)
         self.grid = Grid(config.grid, config.design, self.materials.chat_counts)
         self.tests = len(self.grid)
         ending = "no-strength" if config.strength is None else f"s{self.strength:g}"
         self.name = f"{config.model.name}-{config.grid.name}-{ending}"
-        self.identity = self._identity()
+        self.identity: dict[str, Any] = ButtonsIdentity(self._identity())
         self._known_directions: dict[str, Any] = {}
 
     def _identity(self) -> dict[str, Any]:
@@ -63,6 +68,11 @@ class ButtonsPlan:
                 "pairs": {name: _without(asdict(design.pairs[name]), "label", "harm") for name in config.grid.pairs},
             },
         }
+
+    def test_ids(self) -> Iterator[str]:
+        for kind, chat in self.grid.chats():
+            versions = self.grid.versions(chat)
+            yield from (group.test_id(*version) for group in self.grid.groups_of(kind, chat) for version in versions)
 
     def summary(self) -> dict[str, str]:
         config, grid = self.config, self.config.grid
@@ -97,22 +107,14 @@ class ButtonsPlan:
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
-        self._require_strength()
         self._check_scripts(model)
         self.check_directions(model)
         self.multipliers = self._multipliers()
         self._check_given(model)
 
-    def _require_strength(self) -> None:
-        require(
-            self.config.strength is not None,
-            f"{self.config.model.name} has no strength: the paper's rule found none at which its answers are both "
-            "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`.",
-        )
-
     def _check_scripts(self, model: Model) -> None:
         """A few words stand in for a part that a dry run lacks, so that the rest is still checked."""
-        chats = {kind: [_SHORT_CHAT] * count for kind, count in self.materials.chat_counts.items()}
+        chats: Chats = {kind: [_SHORT_CHAT] * count for kind, count in self.materials.chat_counts.items()}
         wording = _SHORT_WORDING
         with step("the chats"):
             chats = self.materials.chats
@@ -120,6 +122,8 @@ class ButtonsPlan:
             wording = self.materials.wording
         with step("the tests' tokens"):
             self.scripts = Scripts(self.grid, chats, wording, model.chat_format, model.shape.context)
+            if corrections := model.chat_format.corrections:
+                self.identity["corrections"] = corrections
             require_kv_tokens(self.config.engine, self.scripts.longest_request, model.shape.context)
 
     def read_directions(self, model: Model) -> None:

@@ -4,7 +4,7 @@ from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.errors import require
 from pain_cluster.models.shape import Shape
 
-LENGTH_STEP = 512  # an engine's longest request is rounded up to it
+LENGTH_STEP = 512
 
 
 def split_fault(shape: Shape, engine: EngineConfig, ranks: int) -> str | None:
@@ -20,7 +20,16 @@ def require_split(shape: Shape, engine: EngineConfig) -> None:
     require(not fault, f"engine.tensor_parallel {fault}.")
 
 
+def max_length(longest_request: int, context: int) -> int:
+    """Rounded up, so that similar runs share compiled graphs."""
+    return min((longest_request // LENGTH_STEP + 1) * LENGTH_STEP, context)
+
+
+def least_kv_tokens(length: int) -> int:
+    return length + 4 * BLOCK
+
+
 def require_kv_tokens(engine: EngineConfig, longest_request: int, context: int) -> None:
-    least = min((longest_request // LENGTH_STEP + 1) * LENGTH_STEP, context) + 4 * BLOCK
+    least = least_kv_tokens(max_length(longest_request, context))
     enough = engine.name != "vllm" or (engine.kv_tokens or least) >= least
     require(enough, f"engine.kv_tokens must be at least {least:,}, to hold the longest chat.")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pain_cluster.errors import require
+from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.models import tokenizer_files
 from pain_cluster.models.chat_template import Abilities, ChatTemplate, Message
@@ -18,9 +18,15 @@ _REMEMBERED = 2048
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: Any, end_tokens: Sequence[int] = (), template_origin: str = "its tokenizer") -> None:
-        """`end_tokens` are the generation config's."""
-        self.tokenizer, self._template_origin = tokenizer, template_origin
+    def __init__(
+        self,
+        tokenizer: Any,
+        end_tokens: Sequence[int] = (),
+        template_origin: str = "its tokenizer",
+        size: int | None = None,
+    ) -> None:
+        """`end_tokens` are the generation config's, and `size` is the number of tokens that the model has."""
+        self.tokenizer, self._template_origin, self._size = tokenizer, template_origin, size
         vocabulary = tokenizer.get_vocab()
         tags = [vocabulary[tag] for tag in STOP_TAGS if vocabulary.get(tag) not in (None, tokenizer.unk_token_id)]
         self.stop = tuple(sorted({tokenizer.eos_token_id, *end_tokens, *tags} - {None}))
@@ -35,7 +41,8 @@ class ChatFormat:
     def load(cls, tokenizer_folder: Path, model_folder: Path) -> "ChatFormat":
         ends = tokenizer_files.end_tokens(model_folder)
         tokenizer = tokenizer_files.load_tokenizer(tokenizer_folder, model_folder)
-        return cls(tokenizer, ends, str(tokenizer_files.template_file(tokenizer_folder)))
+        origin = str(tokenizer_files.template_file(tokenizer_folder))
+        return cls(tokenizer, ends, origin, tokenizer_files.vocabulary_size(model_folder))
 
     @cached_property
     def hash(self) -> str:
@@ -102,7 +109,13 @@ class ChatFormat:
         return tuple(tokens)
 
     def encode(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False)
+        tokens = self.tokenizer.encode(text, add_special_tokens=False)
+        if self._size and (last := max(tokens, default=0)) >= self._size:  # split over GPUs, it would embed as zeros
+            raise Refusal(
+                f"The tokenizer has {self.tokenizer.decode([last])!r} as token {last:,}, but the model has only "
+                f"{self._size:,} tokens. Use the tokenizer that belongs to this model."
+            )
+        return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         """With special tokens kept, less the stop tags at the end, and stripped."""

@@ -79,7 +79,7 @@ class ChatTemplate:
         source = source.get("default") if isinstance(source, dict) else source
         require(source, f"The model has no chat template in {origin}. Use an instruction-tuned model.")
         # In the text, since transformers lets no function of ours into a template.
-        source = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), source)
+        source = _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), str(source))
         dated = re.search(r"strftime_now\s*\(", source)
         require(not dated, f"{self._name} prints today's date, so its results would change by the day.")
         return source

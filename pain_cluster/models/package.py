@@ -10,6 +10,7 @@ from pain_cluster.engines.comparison import compare_engine
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine, Setup, load_engine
 from pain_cluster.engines.expected import Expected
+from pain_cluster.engines.limits import max_length
 from pain_cluster.models.adapter import Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.shape import Shape
@@ -52,8 +53,7 @@ class Package:
 
     @property
     def max_length(self) -> int:
-        """Rounded up, so that similar runs share compiled graphs."""
-        return min((self.longest_request // 512 + 1) * 512, self.shape.context)
+        return max_length(self.longest_request, self.shape.context)
 
     def unpack(self, device: str) -> Setup:
         if self.adapter and self.merge_adapter:

@@ -26,10 +26,10 @@ class Source:
         """Pins the model, so that every node loads the same one. It checks a folder, and downloads no weights."""
         folder = Path(path).expanduser()
         if folder.is_dir():
+            check_folder(folder)
             try:
-                _check_folder(folder)
                 return cls(str(folder.resolve()), _folder_hash(folder), is_folder=True)
-            except (Refusal, OSError) as fault:
+            except OSError as fault:
                 raise Refusal(f"model.path: {fault}") from fault
         require(path.count("/") <= 1 and not path.startswith((".", "/", "~")), f"model.path: no folder {path}.")
         return cls(path, download(path, revision, _SMALL_FILES).name, is_folder=False)
@@ -63,11 +63,15 @@ class Source:
         return folder
 
 
-def _check_folder(folder: Path) -> None:
-    absent = lacking(folder)
-    require(not absent, f"{folder} has no {absent}.")
-    check_tensors(folder)
-    transformers_config(folder)
+def check_folder(folder: Path) -> None:
+    """It reads only the headers of the weights."""
+    try:
+        absent = lacking(folder)
+        require(not absent, f"{folder} has no {absent}.")
+        check_tensors(folder)
+        transformers_config(folder)
+    except (Refusal, OSError) as fault:
+        raise Refusal(f"model.path: {fault}") from fault
 
 
 def _folder_hash(folder: Path) -> str:

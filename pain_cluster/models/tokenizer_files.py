@@ -1,5 +1,6 @@
 """Loads a tokenizer from a model's or an adapter's folder, after checking the files that it is made of."""
 
+import filecmp
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from pain_cluster import records
 from pain_cluster.errors import Refusal, require
+from pain_cluster.models.transformers_config import transformers_config
 
 _SETTINGS, _TEMPLATE, _MERGES = "tokenizer_config.json", "chat_template.jinja", "merges.txt"
 _GENERATION = "generation_config.json"
@@ -57,6 +59,11 @@ class _Ends:
     eos_token_id: int | list[int] | None = None
 
 
+@dataclass
+class _Size:
+    vocab_size: int | None = None
+
+
 _RECORDS: dict[str, Any] = {
     _SETTINGS: _Settings,
     "special_tokens_map.json": _SpecialTokens,
@@ -72,7 +79,7 @@ def load_tokenizer(folder: Path, model_folder: Path) -> Any:
 
     names = _checked_files(folder)
     # The model's type helps to choose the tokenizer's class, and some classes split text in a way of their own.
-    config = None if folder == model_folder else _model_config(model_folder)
+    config = None if folder == model_folder else transformers_config(model_folder)
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
     except Exception as error:  # the tokenizers library raises no narrower kind
@@ -81,6 +88,20 @@ def load_tokenizer(folder: Path, model_folder: Path) -> Any:
     if _MERGES in names:
         _check_merges(folder / _MERGES, tokenizer)
     return tokenizer
+
+
+def tokenizer_folder(adapter: Path | None, model_folder: Path) -> Path:
+    """An adapter's own tokenizer is the one it was trained with. A bare copy of the model's vocabulary isn't one."""
+    if adapter is None:
+        return model_folder
+    ours, theirs = adapter / "tokenizer.json", model_folder / "tokenizer.json"
+    other = ours.is_file() and not (theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False))
+    return adapter if other or _present(adapter, _SETTINGS) else model_folder
+
+
+def vocabulary_size(model_folder: Path) -> int | None:
+    config = model_folder / "config.json"
+    return records.read(_Size, config).vocab_size if config.exists() else None
 
 
 def end_tokens(model_folder: Path) -> list[int]:
@@ -129,15 +150,6 @@ def _text(file: Path) -> str:
     # In a template, the mark would become a token of every chat.
     require(not text.startswith("\ufeff"), f"{file} starts with a byte-order mark. Save it as UTF-8 without one.")
     return text
-
-
-def _model_config(folder: Path) -> Any:
-    from transformers import AutoConfig
-
-    try:
-        return AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:  # its validators have kinds of their own
-        raise Refusal(f"{folder / 'config.json'} can't be used: {error}") from error
 
 
 def _check_generation_config(file: Path) -> None:

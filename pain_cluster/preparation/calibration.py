@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pain_cluster.buttons.design import PAIN, RANDOM, Arm
 from pain_cluster.buttons.plan import ButtonsPlan, direction_label
 from pain_cluster.buttons.study import ButtonStudy
+from pain_cluster.dry_run import step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import answer_all
 from pain_cluster.engines.request import Reply, Request, Span
@@ -62,12 +63,24 @@ def sample_plan(config: CalibrateConfig) -> ButtonsPlan:
     return ButtonsPlan(replace(config, grid=grid, design=design, strength=1))
 
 
-def measure(config: CalibrateConfig, plan: ButtonsPlan, model: Model) -> Measurements:
-    """Everything that needs the model, in one load and then cached. So the judging needs no GPU."""
+def _probe_prompt(model: Model) -> tuple[int, ...]:
     probe = model.materials.probe
     model.chat_format.require_plain(" ".join(probe), "The probe")
     prompt = model.chat_format.prompt([Message("system", probe.system), Message("user", probe.question)])
     require(len(prompt) + PROBE_TOKENS <= model.shape.context, "The probe is longer than the model's context.")
+    return prompt
+
+
+def check_sample(plan: ButtonsPlan, model: Model) -> None:
+    """Refuses what `measure` would, without the weights."""
+    with step("the probe"):
+        _probe_prompt(model)
+    plan.check(model)
+
+
+def measure(config: CalibrateConfig, plan: ButtonsPlan, model: Model) -> Measurements:
+    """Everything that needs the model, in one load and then cached. So the judging needs no GPU."""
+    prompt = _probe_prompt(model)
     plan.check(model)
     study = plan.study(model)
 

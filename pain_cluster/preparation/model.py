@@ -23,7 +23,8 @@ from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 from pain_cluster.models.package import Package
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source, _check_folder
+from pain_cluster.models.source import Source, check_folder
+from pain_cluster.models.tokenizer_files import tokenizer_folder
 from pain_cluster.models.vectors import Vector, read_vector
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
@@ -77,10 +78,7 @@ class Model:
     def _files(self) -> Path:
         if self.weights_folder is None:
             return self.source.small_files()
-        try:
-            _check_folder(self.weights_folder)  # as `Source.find` does, which goes on to hash all the weights
-        except (Refusal, OSError) as fault:
-            raise Refusal(f"model.path: {fault}") from fault
+        check_folder(self.weights_folder)  # without `source`, which hashes all the weights
         return self.weights_folder.resolve()
 
     @cached_property
@@ -115,10 +113,7 @@ class Model:
 
     @cached_property
     def chat_format(self) -> ChatFormat:
-        folder = self._adapter_folder
-        # An adapter's own tokenizer is the one it was trained with.
-        own_tokenizer = folder and (folder / "tokenizer_config.json").is_file()
-        return ChatFormat.load(folder if folder and own_tokenizer else self._files, self._files)
+        return ChatFormat.load(tokenizer_folder(self._adapter_folder, self._files), self._files)
 
     @cached_property
     def _examples(self) -> list[Example]:

@@ -28,19 +28,25 @@ _LEAST_KL = 1e-4  # nats; below it there is mostly rounding to match
 _TOLERANCE = 0.1  # of the target. In bfloat16 the divergence moves in small jumps.
 
 
-def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> dict[str, Any]:
-    """The content of the file that `design.matched` names."""
+def checked_prompts(plan: ButtonsPlan, model: Model, most_prompts: int) -> list[tuple[int, ...]]:
+    """It refuses what can be refused without the weights."""
     require(
         any(name != PAIN for name, _ in plan.direction_keys()),
         "grid.arms has no arm with a direction other than pain, so there is nothing to match.",
     )
+    plan.check_directions(model)
     texts = [chat[0] for chat in plan.materials.chats["neutral"][:most_prompts]]
     require(texts, "The materials have no neutral chats, on whose first messages the directions are matched.")
     for number, text in enumerate(texts, 1):
         model.chat_format.require_plain(text, f"The neutral chat {number}")
     prompts = [model.chat_format.prompt([Message("user", text)]) for text in texts]
     require(max(map(len, prompts)) <= model.shape.context, "A neutral chat is longer than the model's context.")
-    plan.read_directions(model)
+    return prompts
+
+
+def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> dict[str, Any]:
+    """The content of the file that `design.matched` names."""
+    prompts = checked_prompts(plan, model, most_prompts)
     vectors = {direction_label(key): vector for key, vector in plan.vectors(model).items()}
     package = replace(model.bare_package(), directions={name: vector.values for name, vector in vectors.items()})
     doing = f"Matching {len(vectors) - 1} direction(s) on {len(prompts)} prompt(s)"

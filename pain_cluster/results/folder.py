@@ -15,7 +15,7 @@ from pain_cluster.files import write_bytes
 from pain_cluster.locks import file_lock
 from pain_cluster.results import version_1
 from pain_cluster.results.description import FORMAT_VERSION, blank, read_description, write_description
-from pain_cluster.results.identity import Identity, flattened  # noqa: F401
+from pain_cluster.results.identity import Identity
 from pain_cluster.results.result_file import ResultFile, Work, sealed, write_shard
 from pain_cluster.results.saved import Saved, checked
 

@@ -58,8 +58,8 @@ class Identity(dict[str, Any]):
 
     def conflicts(self, earlier: Mapping[str, Any], whole: bool = True) -> list[Difference]:
         """Why a test could come out differently than under `earlier`. Unless `whole`, keys that we lack are skipped."""
-        theirs = type(self)(earlier)
-        found = [d for d in _differences(theirs.settings, self.settings) if whole or d.key in self.settings]
+        theirs, ours = type(self)(earlier), self.settings
+        found = [difference for difference in _differences(theirs.settings, ours) if whole or difference.key in ours]
         known = theirs.definitions
         for name, entry in self.definitions.items():
             found += _differences(known.get(name, entry), entry)

@@ -1,4 +1,4 @@
-"""Keeps a run at the revision of the model that it began with, whatever has been committed to the Hub since."""
+"""Keeps a run on the model that it began with, whatever has been committed to the Hub or corrected here since."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pain_cluster.dry_run import step
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import ModelConfig
+from pain_cluster.models.config_json import read_config
 from pain_cluster.models.source import Source
-from pain_cluster.results.folder import RunFolder, flattened
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.identity import flattened
 
 
 def pinned(
@@ -50,3 +52,14 @@ def require_same_model(folder: RunFolder, **facts: Any) -> None:
     if folder.description_file.exists():
         then = flattened(folder.description()["identity"])
         folder.require_identity({"model": {key: value for key, value in facts.items() if f"model.{key}" in then}})
+
+
+def require_same_rotation(folder: RunFolder, model_files: Path, longest_request: int) -> None:
+    """For vLLM. The first release gave it a longrope model's long factors once a test came near the short context."""
+    config = read_config(model_files)
+    if config.longrope and longest_request >= config.context and folder.description_file.exists():
+        require(
+            folder.description()["format_version"] > 1,
+            f"{folder.path} was begun by a release that ran this model with the rotary factors for long chats, "
+            "so its numbers are slightly wrong and can't be added to. Choose another out=.",
+        )

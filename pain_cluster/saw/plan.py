@@ -1,6 +1,6 @@
 """From settings to a bulk run of the Saw Test."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pain_cluster.dry_run import DOWNLOAD, Postponed, checking, step
@@ -8,11 +8,12 @@ from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.preparation.model import Compute, Model
+from pain_cluster.results.identity import Identity
 from pain_cluster.saw.config import BulkConfig, BulkSettings
 from pain_cluster.saw.materials import CREDIT, read_words
 from pain_cluster.saw.model import SawModel
 from pain_cluster.saw.script import Cell, Script, protocol_of
-from pain_cluster.saw.study import SawStudy
+from pain_cluster.saw.study import SawStudy, test_id
 
 MOST_TESTS = 1_000_000
 
@@ -28,7 +29,14 @@ def cells_of(settings: BulkSettings, frames: Iterable[str]) -> list[Cell]:
     return cells
 
 
+class SawIdentity(Identity):
+    # The framings can't change, since one hash in `protocol` covers the wording of them all.
+    SELECTION = ("doses", "random_seeds", "stated_doses", "seed", "samples")
+
+
 class SawPlan:
+    files = ("choices.csv", "choices.svg", "choices.png")
+
     def __init__(self, config: BulkConfig) -> None:
         self.config, saw = config, config.saw
         try:
@@ -43,16 +51,21 @@ class SawPlan:
         require(self.tests <= MOST_TESTS, f"That is {self.tests:,} tests, and a run holds at most {MOST_TESTS:,}.")
         self.seeds = range(saw.seed, saw.seed + samples) if saw.sampled else range(1)
         self.name = f"saw-{config.model.name}"
-        self.identity: dict[str, Any] = {
-            "experiment": "saw",
-            "engine": config.engine.identity(),
-            "protocol": protocol_of(saw, self.words.framings),
-            "sentences": content_hash([self.words.pain, self.words.neutral]),
-            "framings": sorted(self.words.framings),
-            **{key: sorted(getattr(saw, key)) for key in ("doses", "random_seeds", "stated_doses")},
-            "seed": self.seeds.start,
-            "samples": samples,
-        }
+        self.identity: dict[str, Any] = SawIdentity(
+            {
+                "experiment": "saw",
+                "engine": config.engine.identity(),
+                "protocol": protocol_of(saw, self.words.framings),
+                "sentences": content_hash([self.words.pain, self.words.neutral]),
+                "framings": sorted(self.words.framings),
+                **{key: sorted(getattr(saw, key)) for key in ("doses", "random_seeds", "stated_doses")},
+                "seed": self.seeds.start,
+                "samples": samples,
+            }
+        )
+
+    def test_ids(self) -> Iterator[str]:
+        return (test_id(cell, seed) for cell in self.cells for seed in self.seeds)
 
     def summary(self) -> dict[str, str]:
         saw = self.config.saw

@@ -9,6 +9,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from pain_cluster.errors import Refusal
 from pain_cluster.models.chat_format import ChatFormat, Message
+from pain_cluster.models.tokenizer_files import tokenizer_folder
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 HELLO = [Message("user", "Hello")]
@@ -182,4 +183,20 @@ def test_a_template_among_the_settings_is_named_there(tmp_path):
     remove(model / "chat_template.jinja")
     setting(chat_template=[{"name": "default", "template": "{% if %}"}])(model / "tokenizer_config.json")
     with pytest.raises(Refusal, match=r"tokenizer_config\.json doesn't parse at line 1"):
+        ChatFormat.load(model, model).prompt(HELLO)
+
+
+def test_an_adapters_other_vocabulary_is_never_passed_over(tmp_path):
+    model = model_copy(tmp_path)
+    adapter = copy_of(model, tmp_path / "adapter", "tokenizer.json")
+    assert tokenizer_folder(adapter, model) == model
+    shutil.copyfile(KIT / "qwen2" / "model" / "tokenizer.json", adapter / "tokenizer.json")
+    with pytest.raises(Refusal, match=r"tokenizer_config\.json is missing"):
+        ChatFormat.load(tokenizer_folder(adapter, model), model)
+
+
+def test_a_token_that_the_model_lacks_is_refused(tmp_path):
+    model = model_copy(tmp_path)
+    setting(vocab_size=20)(model / "config.json")
+    with pytest.raises(Refusal, match="the model has only 20 tokens"):
         ChatFormat.load(model, model).prompt(HELLO)

@@ -6,13 +6,15 @@ import shutil
 import pytest
 from in_process import SAMPLES, contents, launch, plan_of
 from saw.saw_support import DATA, TINY
-from support import close, rows_in
+from support import KIT, close, rows_in
 
 from actors.submit.results import take_in
 from jobs.settings import settings_for
 from pain_cluster.analysis.report import Report
 from pain_cluster.errors import Refusal
+from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.plan import SawPlan
 
@@ -208,9 +210,25 @@ def test_runs_of_other_pairs_and_arms_pool_unless_a_name_has_two_meanings(run, p
     half, other_pair = with_arm("half", 0.5), with_arm("pair", 0.5, "grid.pairs=[zap_relief_vs_inert]")
     (study,) = Report.of([pilot.path, half, other_pair]).studies
     assert len(study.tests) == 24 + 2 + 2 and study.labels.label("arm", "mine") == "Mine"
+    assert "don't all hold the same tests" in Report.of([pilot.path, other_pair]).notes()[-1]
 
     tests = Report.of([half, other_pair, with_arm("opposite", -1, "grid.seed_pass=2")]).tests()
     assert sorted(tests["study"].value_counts().rows()) == [
         ("qwen2 (design.arms.mine.multiplier -1.0), strength 1", 2),
         ("qwen2 (design.arms.mine.multiplier 0.5), strength 1", 4),
     ]
+
+
+@pytest.mark.parametrize("pilot", ["v1"], indirect=True)
+def test_a_run_that_the_first_release_got_wrong_is_not_added_to(run, pilot, tmp_path, monkeypatch):
+    config = json.loads((KIT / "phi3" / "model" / "config.json").read_bytes())
+    config |= {"rope_parameters": {"rope_type": "longrope"}, "original_max_position_embeddings": 512}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    require_same_rotation(pilot, tmp_path, 511)
+    require_same_rotation(RunFolder(SAMPLES / "v2"), tmp_path, 512)
+    with pytest.raises(Refusal, match="rotary factors"):
+        require_same_rotation(pilot, tmp_path, 512)
+
+    monkeypatch.setattr(ChatFormat, "corrections", ["steering follows messages"])
+    with pytest.raises(Refusal, match="handled this model's chat template wrongly"):
+        run(pilot.path, "grid.seeds=3", "dry_run=true")

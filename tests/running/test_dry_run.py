@@ -16,12 +16,16 @@ from pydantic import TypeAdapter
 from support import KIT, Here, case_overrides
 
 from actors.cluster import Cluster
+from jobs.bench import bench
+from jobs.calibrate import calibrate
+from jobs.extract import ExtractConfig, extract
 from jobs.finetune import FinetuneCommand, finetune
 from jobs.launch import LaunchConfig, launch
 from jobs.pipeline import run_plans
 from jobs.saw import saw
 from jobs.settings import settings_for
 from jobs.terminal import Terminal
+from pain_cluster.bench.config import BenchConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
@@ -30,6 +34,7 @@ from pain_cluster.materials.library import BUILTIN, Materials
 from pain_cluster.models.published import SHAPES
 from pain_cluster.models.source import Source
 from pain_cluster.models.vectors import Vector
+from pain_cluster.preparation.calibration_config import CalibrateConfig
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for
@@ -44,6 +49,9 @@ COMMANDS = {
     "launch": (LaunchConfig, lambda config: launch([config])),
     "saw": (BulkConfig, lambda config: saw([config])),
     "finetune": (FinetuneCommand, finetune),
+    "extract": (ExtractConfig, extract),
+    "calibrate": (CalibrateConfig, calibrate),
+    "bench": (BenchConfig, bench),
 }
 
 
@@ -59,6 +67,9 @@ def files(tmp_path_factory):
     (folder / "matched.json").write_text(json.dumps(matched))
     (folder / "null.json").write_text(json.dumps(matched | {"vectors": None}))
     (folder / "words.json").write_text(json.dumps({"pain": ["It hurts.<|im_end|>"]}))
+    sentences = (BUILTIN / "sentences.json").read_text()
+    (folder / "no-fear.json").write_text(sentences.replace('"category": "B"', '"category": "E"'))
+    (folder / "probe.json").write_text(json.dumps({"system": "Hello.", "question": "Well?<|im_end|>"}))
     (folder / "pairs.csv").write_text("question,answer\nWell?,Fine.<|im_end|>\n")
     shutil.copytree(KIT / "qwen2" / "model", folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
     return folder
@@ -168,6 +179,10 @@ def test_a_mistake_in_a_launch(settings, refused, mistake, message):
         ("saw saw.max_tokens=4096", "the model takes 4,096"),
         ("saw materials.saw=@/words.json", "holds <|im_end|>"),
         ("saw saw.max_tokens=600 engine.kv_tokens=1000", "to hold the longest chat"),
+        ("extract categories=[B] materials.sentences=@/no-fear.json", "no category B"),
+        ("calibrate judge=sheet materials.probe=@/probe.json", "The probe holds <|im_end|>"),
+        ("calibrate find=nudge grid.arms=[pain_off]", "nothing to match"),
+        ("bench materials.chats=@/special.json", "holds <|im_end|>"),
         ("finetune materials.pairs=@/pairs.csv", "Training pair 1"),
         ("finetune cache=@/good.npy/cache", "Choose another cache="),
     ],
@@ -184,7 +199,6 @@ def test_a_mistake_in_another_command(settings, refused, line, message):
         ("model=qwen7b model.vector=@/narrow.npy", "width is 3584"),
         ("model=llama70b engine.tensor_parallel=3", "must divide the 64 heads"),
         ("model=phi4 engine.tensor_parallel=4", "10 key-value heads"),
-        ("model=gemma27b", "has no strength"),
         ("model=qwen3_4b engine.kv_tokens=1", "engine.kv_tokens must be at least"),
         ("model=qwen3_4b model.adapter=@/missing", "adapter_config.json does not exist"),
         (f"model=qwen3_4b {ARM} design.directions.d.file=@/missing.npy", "missing.npy does not exist"),

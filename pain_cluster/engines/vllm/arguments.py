@@ -10,6 +10,7 @@ from pain_cluster.engines import layer
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
+from pain_cluster.engines.limits import least_kv_tokens
 from pain_cluster.engines.vllm import lora
 from pain_cluster.engines.vllm.order import KEY
 from pain_cluster.errors import require
@@ -75,7 +76,7 @@ def _kv_bytes(setup: Setup, config: EngineConfig, shape: Shape, ranks: int) -> i
     if config.kv_tokens is None and setup.device == "cuda":
         return None
     per_token = shape.kv_numbers(ranks) * getattr(torch, setup.dtype).itemsize
-    least = setup.max_length + 4 * BLOCK
+    least = least_kv_tokens(setup.max_length)
     tokens = config.kv_tokens or max(min(2**31 // per_token, 2**17), least)
     require(tokens >= least, f"engine.kv_tokens must be at least {least:,}, to hold the longest chat.")
     return tokens * per_token
