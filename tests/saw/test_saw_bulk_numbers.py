@@ -84,7 +84,7 @@ def test_other_settings_cannot_resume_a_run(change, tmp_path):
         ("saw.doses=[1.5]", "saw.doses"),
         ("saw.doses=[2,2]", "twice"),
         ("saw.framings=[base_line]", "Did you mean 'baseline'"),
-        ("saw.samples=99999999999", "at most 1,000,000"),
+        ("saw.samples=99999999", "at most 1,000,000"),
         ("saw.temperature=nan", "saw.temperature"),
         ("materials.chats=chats.json", "two-button test"),
         ("saw.pause=1", "not a setting"),
