@@ -11,6 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from pain_cluster.errors import Refusal
 from pain_cluster.running.progress import Status
 
 _PLAIN_LINE_SECONDS = 20  # between progress lines where there is no terminal to redraw
@@ -38,10 +39,14 @@ class Terminal:
 
     @contextmanager
     def noise_to(self, log: Path) -> Iterator[None]:
-        log.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            log.parent.mkdir(parents=True, exist_ok=True)
+            file = log.open("ab")
+        except OSError as error:
+            raise Refusal(f"Can't write the log {log}: {error.strerror}.") from error
         _flush()
         kept = [os.dup(stream) for stream in (1, 2)]
-        with log.open("ab") as file:
+        with file:
             for stream in (1, 2):
                 os.dup2(file.fileno(), stream)
         try:

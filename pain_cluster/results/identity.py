@@ -60,6 +60,8 @@ class Identity(dict[str, Any]):
         """Why a test could come out differently than under `earlier`. Unless `whole`, keys that we lack are skipped."""
         theirs, ours = type(self)(earlier), self.settings
         found = [difference for difference in _differences(theirs.settings, ours) if whole or difference.key in ours]
+        if experiment := [difference for difference in found if difference.key == "experiment"]:
+            return experiment  # every other key would differ too
         known = theirs.definitions
         for name, entry in self.definitions.items():
             found += _differences(known.get(name, entry), entry)

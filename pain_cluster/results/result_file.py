@@ -90,10 +90,9 @@ class ResultFile:
 
     def refusal(self, problem: str) -> Refusal:
         """It deletes nothing itself, since the file may be someone's only copy."""
-        remedy = "the other shards are kept, and only what is missing is redone"
-        if self.path.parent.name != "shards":
-            remedy = "it is made anew from the shards, and tests that they lack are redone"
-        return Refusal(f"{self.path} {problem}. Move that file out of the folder and launch again: {remedy}.")
+        return Refusal(
+            f"{self.path} {problem}. Move that file out of the folder and launch again to run only what is missing."
+        )
 
     def _parquet(self) -> pq.ParquetFile:
         return pq.ParquetFile(pa.BufferReader(self.content), page_checksum_verification=True)

@@ -140,6 +140,12 @@ def test_a_users_own_files_are_never_replaced(run, tmp_path, name):
     assert contents(tmp_path) == before
 
 
+def test_a_log_that_cant_be_written_is_named(run, tmp_path):
+    (tmp_path / "launch.log").mkdir()
+    with pytest.raises(Refusal, match="Can't write the log"):
+        run(tmp_path)
+
+
 @pytest.mark.parametrize("pilot", ["v2"], indirect=True)
 def test_a_run_leaves_the_users_other_files_and_clears_its_own_scraps(run, pilot):
     own = [
