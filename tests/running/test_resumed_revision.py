@@ -1,6 +1,5 @@
 """A commit on the Hub must not make a run that has begun train again, or be refused."""
 
-
 import pytest
 from changing_hub import changing_hub, files_of
 from cluster.stand_in_store import store
