@@ -19,7 +19,7 @@ from pain_cluster.preparation.forecast import downloads_adapter
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.device import Load
-from pain_cluster.running.growing import tests_left
+from pain_cluster.running.growing import places_to_grow, tests_left
 from pain_cluster.running.plan import Plan, destinations
 from pain_cluster.running.resuming import pinned, require_same_model
 from pain_cluster.writable import require_writable
@@ -34,7 +34,7 @@ def run_plans(
     to plan for.
     """
     config = plans[0].config
-    places = destinations(plans)
+    places = places_to_grow(plans, destinations(plans))
     cluster = Cluster(config.cluster, terminal.say)
     device = known_device(cluster, gpus)
     for plan, place in zip(plans, places, strict=True):

@@ -48,8 +48,8 @@ def work_here(stage, *_):
         _engines[key] = package.load(stage.engine, "cpu")
     units = [unit for chat in stage.chats for unit in chat]
     for half in filter(None, [units[::2], units[1::2]]):
-        (part,) = Workshop(_engines[key], stage.studies).run(half).parts
-        stage.folders[0].add_shard(part.table, part.positions, "here", 1.0)
+        for part in Workshop(_engines[key], stage.studies).run(half).parts:
+            stage.folders[part.study].add_shard(part.table, part.positions, "here", 1.0)
 
 
 def plan_of(*overrides):

@@ -79,15 +79,17 @@ def read_description(file: Path) -> dict[str, Any]:
         if checksums.get(key) != found.get(key):
             raise Refusal(
                 f"{file} is damaged or was edited: its {key} doesn't match its checksum. "
-                "Undo that, or move the file out of the folder and launch the same command, which keeps the tests."
+                "Undo that. A run that was begun in format version 2 can also be launched again without the file."
             )
     return description
 
 
-def write_description(file: Path, description: dict[str, Any]) -> None:
-    description = json.loads(json.dumps(description))
+def write_description(file: Path, known: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Keys that the user has added get no checksum. `changes` may be another copy's whole description."""
+    description = json.loads(json.dumps(known | changes))
     if description["format_version"] == FORMAT_VERSION:
-        description["checksums"] = _checksums(description)
+        ours = {*known.get("checksums", known), *changes.get("checksums", changes)}
+        description["checksums"] = {key: value for key, value in _checksums(description).items() if key in ours}
     write_json(file, description)
 
 

@@ -51,7 +51,7 @@ class RunFolder:
 
     def describe(self, **fields: Any) -> None:
         """Sets fields of `run.json` and keeps the others."""
-        write_description(self.description_file, (self._description_if_any() or blank()) | fields)
+        write_description(self.description_file, self._description_if_any() or blank(), fields)
 
     def _description_if_any(self) -> dict[str, Any] | None:
         return self.description() if os.path.lexists(self.description_file) else None

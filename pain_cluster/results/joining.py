@@ -34,14 +34,19 @@ def join(theirs: RunFolder, ours: RunFolder) -> None:
 
 def _is_further(theirs: RunFolder, ours: RunFolder) -> bool:
     if theirs.history()[-1] == ours.history()[-1]:
-        known, offered = ({shard.name for shard in folder.shards()} for folder in (ours, theirs))
-        return theirs.results_file.exists() or (offered >= known and not ours.results_file.exists())
-    for grown, first in sorted([(theirs, ours), (ours, theirs)], key=lambda pair: -len(pair[0].history())):
-        if first.history()[-1] in grown.history():
-            return grown is theirs
+        has_all = {shard.name for shard in theirs.shards()} >= {shard.name for shard in ours.shards()}
+        return theirs.results_file.exists() or (has_all and not ours.results_file.exists())
+    if theirs.history()[-1] in ours.history() or ours.history()[-1] in theirs.history():
+        offered, known = theirs.saved().ids, ours.saved().ids
+        return _progress(theirs, offered >= known) > _progress(ours, known >= offered)
     identity = Identity(theirs.description()["identity"])
     differences = identity.explained(identity.conflicts(ours.description()["identity"]))
     raise Refusal(f"{ours.path} was made with other settings: {differences} Choose another out=.")
+
+
+def _progress(folder: RunFolder, has_all_tests: bool) -> tuple[bool, bool, int]:
+    """Where neither copy has all of the other's tests, the larger grid is the one that can hold both."""
+    return has_all_tests, has_all_tests and folder.results_file.exists(), folder.description()["planned"]
 
 
 def _add_shards(theirs: RunFolder, ours: RunFolder, further: bool) -> None:
@@ -59,7 +64,7 @@ def _add_shards(theirs: RunFolder, ours: RunFolder, further: bool) -> None:
     )
     files = sorted({*ours.description()["version_1_files"], *theirs.description()["version_1_files"]})
     history = list(dict.fromkeys([*ours.history(), *theirs.history()]))
-    ours.describe(version_1_files=files, earlier_identities=history)
+    ours.describe(version_1_files=files, earlier_identities=[known for known in history if known != ours.history()[-1]])
     for shard in restored:
         copy_file(shard.path, ours.path / "shards" / shard.path.name)
     if further and theirs.description()["planned"] != held.tests:

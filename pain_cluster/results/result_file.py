@@ -1,6 +1,5 @@
 """A shard or `results.parquet`. Its footer holds its run's identity, and a checksum of the whole file."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -59,7 +58,9 @@ class ResultFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading():
-            self.content = path.read_bytes()
+            # In Arrow's own memory, since its threads may still hold on to it while Python ends.
+            with pa.OSFile(str(path)) as file:
+                self.content = file.read_buffer()
             checked = self._matches_checksum()
             parquet = self._parquet()
             footer = {key.decode(): value for key, value in (parquet.metadata.metadata or {}).items()}
@@ -67,6 +68,7 @@ class ResultFile:
                 raise ValueError("its checksum is unreadable")
             self.identity = Identity(json.loads(footer[_IDENTITY])) if checked else None
             self.work = parse(Work, footer[_WORK], f"its {_WORK}") if _WORK in footer else None
+            self.names = parquet.schema_arrow.names
             self.columns = [(column.path, column.physical_type) for column in parquet.schema]
             for column in ("test", "group"):
                 if (column, "BYTE_ARRAY") not in self.columns:
@@ -77,14 +79,13 @@ class ResultFile:
 
     @property
     def hash(self) -> str:
-        return content_hash(self.content)
+        return content_hash(self.content.to_pybytes())
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
         with self._reading():
-            parquet = self._parquet()
-            if lacking := [column for column in columns or () if column not in parquet.schema_arrow.names]:
+            if lacking := [column for column in columns or () if column not in self.names]:
                 raise ValueError(f"it has no column {lacking[0]!r}")
-            table = parquet.read(columns)
+            table = self._parquet().read(columns)
             table.validate(full=self.identity is None)
             return table
 
@@ -99,14 +100,10 @@ class ResultFile:
 
     def _matches_checksum(self) -> bool:
         """False if it has none."""
-        start = self.content.rfind(_MARK) + len(_MARK)
-        if start < len(_MARK):
+        before, mark, rest = self.content.to_pybytes().rpartition(_MARK)
+        if not mark:
             return False
-        end, view = start + len(_BLANK), memoryview(self.content)
-        digest = hashlib.sha256(view[:start])
-        digest.update(_BLANK)
-        digest.update(view[end:])
-        if digest.hexdigest().encode() != view[start:end]:
+        if content_hash(before + mark + _BLANK + rest[len(_BLANK) :]).encode() != rest[: len(_BLANK)]:
             raise ValueError("it doesn't match its checksum")
         return True
 

@@ -55,8 +55,10 @@ def checked(shards: Sequence[ResultFile], results: ResultFile | None, descriptio
     saved.ids, saved.seconds = saved.in_shards, sum(launches.values())
     for file in reversed(saved.files):
         saved.file_of.update(dict.fromkeys(file.groups, file.path))
-        if file.columns != saved.files[0].columns:
-            raise file.refusal(f"has other columns than {saved.files[0].path}")
+        first = saved.files[0]
+        # Polars, which merges the shards, stores some types in its own way.
+        if file.names != first.names or (file is not results and file.columns != first.columns):
+            raise file.refusal(f"has other columns than {first.path}")
     if results:
         _add_results(saved, results, description or {})
     if description and 0 < description["planned"] < saved.tests:

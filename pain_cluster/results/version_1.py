@@ -59,7 +59,7 @@ class _Definitions:
     random_seeds: list[int]
     arms: dict[str, dict[str, Any]]
     pairs: dict[str, dict[str, Any]]
-    directions: dict[str, Any]
+    directions: dict[str, tuple[str, float | None]]
 
 
 @dataclass

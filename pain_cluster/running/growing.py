@@ -1,12 +1,16 @@
 """What is left to run, in a folder that may hold part of the plan, or a smaller grid that is to grow."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import Identity
-from pain_cluster.running.plan import Plan
+from pain_cluster.running.plan import Plan, model_settings
 from pain_cluster.running.study import GrowingGroups, Study
 
 
@@ -18,8 +22,34 @@ class GrowingPlan(Protocol):
 
 
 def files_made_by(plan: Plan) -> list[str]:
-    """A plan may list, as `files`, what its command writes beside the results."""
-    return list(getattr(plan, "files", ()))
+    """A plan may list, as `result_files`, what its command writes beside the results."""
+    return list(getattr(plan, "result_files", ()))
+
+
+def places_to_grow(plans: Sequence[Plan], places: Sequence[str]) -> list[str]:
+    """A sweep's folders in `out` are named after their grid. A point without one takes that of its smaller grid."""
+    chosen = list(places)
+    for i, plan in enumerate(plans):
+        out, place = plan.config.out, places[i]
+        if out and place != out and "://" not in out and not Path(place).expanduser().exists():
+            found = [file.parent for file in sorted(Path(out).expanduser().glob("*/run.json"))]
+            taken = {Path(other).expanduser() for other in chosen}
+            sizes = {str(path): _tests_to_keep(plan, RunFolder(path)) for path in found if path not in taken}
+            if any(sizes.values()):
+                chosen[i] = max(sizes, key=sizes.__getitem__)
+    return chosen
+
+
+def _tests_to_keep(plan: Plan, folder: RunFolder) -> int:
+    """0 unless the folder could grow into the plan."""
+    with suppress(Refusal):
+        description = folder.description()
+        model = json.loads(json.dumps(asdict(plan.config.model)))
+        alike = model_settings(description["settings"].get("model", {})) == model_settings(model)
+        same = not Identity.of(plan.identity).conflicts(description["identity"], whole=False)
+        if alike and same and isinstance(plan, GrowingPlan) and (ids := folder.saved().ids) <= set(plan.test_ids()):
+            return len(ids)
+    return 0
 
 
 def tests_left(plan: Plan, folder: RunFolder) -> int:

@@ -40,14 +40,17 @@ class Plan(Protocol):
         ...
 
 
+def model_settings(model: dict[str, Any]) -> dict[str, Any]:
+    """Those that results depend on."""
+    return {key: value for key, value in model.items() if key not in ("strength", "licence", "paper_name", "published")}
+
+
 def destinations(plans: Sequence[Plan]) -> list[str]:
     """A stable folder for each. Points of a sweep that were given the same `out` get folders inside it."""
     sharing = Counter(plan.config.out for plan in plans)
     places = []
     for plan in plans:
-        out, model = plan.config.out, asdict(plan.config.model)
-        for unrelated in ("strength", "licence", "paper_name", "published"):
-            del model[unrelated]
+        out, model = plan.config.out, model_settings(asdict(plan.config.model))
         name = f"{plan.name}-{content_hash([plan.identity, model])[:8]}"
         places.append(out if out and sharing[out] == 1 else f"{(out or 'outputs').rstrip('/')}/{name}")
     distinct = {Path(place).expanduser().resolve() for place in places}

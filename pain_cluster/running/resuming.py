@@ -58,8 +58,9 @@ def require_same_rotation(folder: RunFolder, model_files: Path, longest_request:
     """For vLLM. The first release gave it a longrope model's long factors once a test came near the short context."""
     config = read_config(model_files)
     if config.longrope and longest_request >= config.context and folder.description_file.exists():
+        description = folder.description()
         require(
-            folder.description()["format_version"] > 1,
+            description["format_version"] > 1 and not description["version_1_files"],
             f"{folder.path} was begun by a release that ran this model with the rotary factors for long chats, "
             "so its numbers are slightly wrong and can't be added to. Choose another out=.",
         )

@@ -35,7 +35,7 @@ class SawIdentity(Identity):
 
 
 class SawPlan:
-    files = ("choices.csv", "choices.svg", "choices.png")
+    result_files = ("choices.csv", "choices.svg", "choices.png")
 
     def __init__(self, config: BulkConfig) -> None:
         self.config, saw = config, config.saw

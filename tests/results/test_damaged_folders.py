@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 import warnings
+from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
@@ -171,6 +172,8 @@ def test_a_description_may_be_reformatted_noted_and_cleared_of_paths(right, tmp_
     description = folder.description() | {"note": "The pilot."}
     description["settings"]["out"] = description["settings"]["model"]["path"] = "removed"
     folder.description_file.write_text(json.dumps(description, indent=8, sort_keys=True), "utf-8-sig", newline="\r\n")
+    folder.describe(complete=True)
+    folder.description_file.write_text(folder.description_file.read_text().replace("The pilot.", "Our pilot."))
     assert report(folder.path)[::3] == right["v2"][1][::3]
 
 
@@ -180,3 +183,11 @@ def test_a_stored_arm_named_after_a_condition_is_counted_apart(tmp_path):
     with pytest.warns(UserWarning, match="counted apart from pain on"):
         table = pain_cluster.tables(run)["first_press"]
     assert table.select("condition", pl.col("relief").cast(int)).rows() == [("pain", 1), ("pain (added arm)", 0)]
+
+
+def test_a_column_that_polars_stores_in_its_own_way_is_no_damage(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.describe()
+    folder.add_shard(pa.table({"test": ["a"], "group": ["a"], "price": [Decimal("1.5")]}), 1, "launch", 1.0)
+    folder.merge()
+    assert folder.read()["price"].to_list() == [Decimal("1.5")]

@@ -2,18 +2,25 @@
 
 import json
 import shutil
+from unittest import mock
 
 import pytest
-from in_process import SAMPLES, contents, launch, plan_of
+from cluster.few_rows import add
+from in_process import SAMPLES, contents, launch, plan_of, without_ray, work_here
 from saw.saw_support import DATA, TINY
 from support import KIT, close, rows_in
 
 from actors.submit.results import take_in
+from jobs.pipeline import run_plans
 from jobs.settings import settings_for
+from jobs.terminal import Terminal
 from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.identity import Identity
+from pain_cluster.results.joining import join
 from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.plan import SawPlan
@@ -22,6 +29,10 @@ ARMS = "pain_on_button_works,pain_on_button_placebo,random_on_button_works,pain_
 YOKED = ["+design.arms.yoked={yoked_to:pain_on_button_works}", f"grid.arms=[{ARMS},yoked]"]
 LARGER = [*YOKED, "grid.chats_per_kind=2"]
 NO_WORK = AssertionError("Tests were run.")
+
+
+class Sized(Identity):
+    SELECTION = ("size",)
 
 
 @pytest.fixture(scope="module")
@@ -232,9 +243,56 @@ def test_a_run_that_the_first_release_got_wrong_is_not_added_to(run, pilot, tmp_
     (tmp_path / "config.json").write_text(json.dumps(config))
     require_same_rotation(pilot, tmp_path, 511)
     require_same_rotation(RunFolder(SAMPLES / "v2"), tmp_path, 512)
-    with pytest.raises(Refusal, match="rotary factors"):
-        require_same_rotation(pilot, tmp_path, 512)
+    for _ in ("as stored", "as a cluster's head gets it"):
+        with pytest.raises(Refusal, match="rotary factors"):
+            require_same_rotation(pilot, tmp_path, 512)
+        pilot.upgrade()
 
     monkeypatch.setattr(ChatFormat, "corrections", ["steering follows messages"])
     with pytest.raises(Refusal, match="handled this model's chat template wrongly"):
         run(pilot.path, "grid.seeds=3", "dry_run=true")
+
+
+def test_the_points_of_a_sweep_grow_in_their_own_folders(tmp_path, capfd):
+    def sweep(*more):
+        small = ["grid.arms=[pain_on_button_works]", "grid.greedy=false", f"out={tmp_path}/out", f"cache={tmp_path}"]
+        with without_ray(work_here):
+            plans = [plan_of(*small, *more, f"strength={strength}") for strength in (1, 2)]
+            return {folder.path: folder.read()["strength"].to_list() for folder in run_plans(plans, Terminal())}
+
+    first = sweep("grid.seeds=1")
+    assert sweep("grid.seeds=2") == {path: strengths * 2 for path, strengths in first.items()}
+    assert "4 tests are saved already, and 4 are left" in capfd.readouterr().out
+
+
+def test_a_matched_arm_can_join_a_direction_that_is_in_use():
+    plain, matched, other = ({"design": {"directions": {"fear": ["hash", value]}}} for value in (None, 1.3, 2.0))
+    assert not ButtonsIdentity(matched).conflicts(plain)
+    assert ButtonsIdentity(matched).conflicts(other) == [("design.directions.fear.multiplier", 2.0, 1.3)]
+
+
+@pytest.mark.parametrize("trouble", ["interrupted", "taken back"])
+def test_copies_are_joined_whatever_their_histories(tmp_path, monkeypatch, trouble):
+    def at_size(folder, size, *groups):
+        folder.begin(Sized(size=size), size)
+        for group in groups:
+            add(folder, group)
+        if folder.saved().tests == size:
+            folder.merge()
+        return folder
+
+    def copy(folder, name):
+        return RunFolder(shutil.copytree(folder.path, tmp_path / name))
+
+    ours = at_size(RunFolder(tmp_path / "ours"), 1, "a")
+    if trouble == "taken back":
+        at_size(at_size(ours, 2), 1)
+    head = at_size(copy(ours, "head"), 2, "b")
+    join(copy(ours, "sent"), head)
+    if trouble == "interrupted":
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(RunFolder, "withdraw_results", mock.Mock(side_effect=KeyboardInterrupt))
+            join(copy(head, "cut"), ours)
+    join(copy(head, "fetched"), ours)
+    for folder in (head, ours):
+        assert folder.read()["test"].to_list() == ["a", "b"] and folder.results_file.exists()
