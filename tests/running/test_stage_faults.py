@@ -31,7 +31,7 @@ class FillingDisk(RunFolder):
     def add_shard(self, *arguments):
         if len(self.shards()) < 2:
             return super().add_shard(*arguments)
-        with mock.patch.object(pq, "write_table", lambda *_, **__: Path("/dev/full").write_bytes(b"x")):
+        with mock.patch.object(pq.ParquetWriter, "write_table", lambda *_, **__: Path("/dev/full").write_bytes(b"x")):
             return super().add_shard(*arguments)
 
 
