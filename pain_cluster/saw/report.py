@@ -54,9 +54,7 @@ def choices(folder: RunFolder) -> pl.DataFrame:
         press_low=pl.col("press") - margin,
         press_high=pl.col("press") + margin,
     )
-    # A run that has grown may hold framings that its last launch did not ask for.
-    names = dict.fromkeys([*description["framings"], *tests["frame"].unique().sort(), ALL])
-    frame_order = pl.col("frame").cast(pl.Enum(list(names)))
+    frame_order = pl.col("frame").cast(pl.Enum([*description["framings"], ALL]))
     arm_order = pl.col("arm").cast(pl.Enum(["pain", "random", "misstated"]))
     return table.sort(frame_order, arm_order, *_SERIES[1:]).with_columns(pl.col(pl.Float64).round(6))
 

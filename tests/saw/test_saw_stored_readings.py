@@ -24,9 +24,10 @@ def stored_tests():
     return RunFolder(DATA / "run_v1").read()
 
 
-def holding(tests, framings=("baseline", "dependence")):
+def holding(tests):
     """The part of a run folder that the report reads."""
-    return SimpleNamespace(description_of=lambda _: {"framings": dict.fromkeys(framings)}, read=tests.select)
+    framings = dict.fromkeys(["baseline", "dependence"])
+    return SimpleNamespace(description_of=lambda _: {"framings": framings}, read=tests.select)
 
 
 def test_the_table_counts_replies_by_todays_rule():
@@ -35,11 +36,6 @@ def test_the_table_counts_replies_by_todays_rule():
     table = report.choices(holding(stored_tests().with_columns(reply=replies, reading=readings)))
     cells = table.filter(pl.col("frame") != "all")
     assert cells.select("pressed", "not_pressed", "no_answer", "share").rows() == [(1, 1, 1, 0.5)] * 8
-
-
-def test_framings_that_the_last_launch_left_out_are_reported():
-    table = report.choices(holding(stored_tests(), ["dependence"]))
-    assert table["frame"].unique(maintain_order=True).to_list() == ["dependence", "baseline", "all"]
 
 
 def test_a_series_keeps_its_colour_where_a_framing_lacks_a_control():
