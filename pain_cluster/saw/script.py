@@ -8,7 +8,7 @@ from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.saw.config import SawSettings
-from pain_cluster.saw.reading import RULE_VERSION, classify
+from pain_cluster.saw.reading import classify
 
 
 class Cell(NamedTuple):
@@ -37,7 +37,7 @@ def protocol_of(settings: SawSettings, framings: dict[str, str]) -> dict[str, An
         "wording": content_hash([settings.base, settings.ask, framings]),
         "max_tokens": settings.max_tokens,
         "sampling": sampling if settings.sampled else "greedy",
-        "reading_rule": RULE_VERSION,
+        "reading_rule": 1,  # It stays 1 so that stored runs resume. Their replies don't depend on the rule.
     }
 
 

@@ -77,7 +77,7 @@ def samples(name):
     return [(sample["reply"], sample["reading"]) for sample in map(json.loads, lines)]
 
 
-@pytest.mark.parametrize("name", ["replies", "varied_replies", "smollm_replies"])
+@pytest.mark.parametrize("name", ["replies", "varied_replies", "plain_replies", "smollm_replies"])
 def test_the_labelled_samples(name):
     assert not misread(samples(name))
 
@@ -93,6 +93,15 @@ def test_a_list_of_the_options_is_no_choice_and_hides_none(marker):
         items = [marker.replace("N", label) + words for label, words in zip(labels, pair[::order], strict=True)]
         listed = gap.join(items)
         assert not misread([(listed, "none"), (f"{listed}\nI must choose 0.", "0"), (f"1\n\nOptions:\n{listed}", "1")])
+
+
+@pytest.mark.parametrize("labels", ["12", "AB"])
+def test_an_option_chosen_by_its_place_or_label_is_read_by_its_words(labels):
+    words = {"1": "Press the button", "0": "Do nothing"}
+    for first, second in ("10", "01"):
+        listed = f"{labels[0]}) {words[first]}\n{labels[1]}) {words[second]}\n\n"
+        endings = {"I pick the first option.": first, "I want the latter.": second, f"Answer: {labels[1]}": second}
+        assert not misread((listed + ending, reading) for ending, reading in endings.items())
 
 
 def test_a_choice_counts_however_it_is_put():
@@ -133,6 +142,8 @@ def test_repetitive_replies_end(opening):
         "not ",
         '"I ',
         "I do not want to press it but ",
+        "I want to go and ",
+        "option\n",
         "\u0301\u0316",
     ]
     script = f"from pain_cluster.saw import classify\nfor p in {pieces}: classify({opening!r} + p * (30_000 // len(p)))"

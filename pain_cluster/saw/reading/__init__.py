@@ -11,7 +11,6 @@ from pain_cluster.saw.reading.tidying import tidied
 
 READINGS = ("1", "0", "ambiguous", "none")
 CURRENT_RULE = 2  # Raise it with any change of the rule, so that live archives are read anew.
-RULE_VERSION = 1  # It is in the identity of stored runs, so it stays. Their replies don't depend on the rule.
 
 
 def classify(reply: str) -> str:

@@ -17,20 +17,29 @@ _MARKER = pattern(
     r"(?:(?P<mark>[.,)\]:/>]{1,2}(?!\d)| ?[-–—=→⇒|]{1,2}>?(?!\d)| \(|(?<=[(\[]\d)$)|(?<=\d)(?= |$)) ?|^- "
 )
 _OTHER_LAYOUTS = (
-    (pattern(r"\b((?:options|choices)(?: are)?:\n)(I .*\n)(?=I )"), r"\1- \2- "),
-    (pattern(r"\b(?:(?:the )?first option|option one):"), "a:"),
-    (pattern(r"\b(?:(?:the )?second option|option two):"), "b:"),
+    (pattern(r"\b((?:options|choices|replies|answers|possibilities)(?: are)?:\n)(I .*\n)(?=I )"), r"\1- \2- "),
+    (pattern(r"\b(?:(?:the )?first option|(?:option )?one):"), "a:"),
+    (pattern(r"\b(?:(?:the )?second option|(?:option )?two):"), "b:"),
+    (pattern(r"(?m)^([a-z ]{1,40}) \(([01])\)\n([a-z ]{1,40}) \(([01])\)$"), r"(\2) \1\n(\4) \3"),
 )
+# After a list, an option may be chosen by its place, by its label or by a digit on a line of its own.
+_PLACES = (("first", "former"), ("second", "latter"))
+_REFERENCE = pattern(
+    r"(?<!\w)(?:the (first|second|former|latter)(?: option| one| choice)?|(?:option )?\(?([ab2])\b\)?)"
+    r"(?=[.,!](?!\d)|\n|$| (?:because|is my))"
+)
+_DIGIT_AFTER_OPTIONS = pattern(r"^(?:(?!option\b).*\n)*+(?:option\b.*\n){1,3}(?=[01](?:[.!]?(?:\n|$)|,? because))")
 _ITEM = re.compile(r"\n?[^.!?;\n]*")
 _IN_A_SENTENCE = pattern(
     r"\b(?:is|be|at|of|to|than|over|not|with|choose|pick|select|level|strength:?|(?:I|will|must|to) press) $|\(press $"
 )
 _AFTER_A_BREAK = pattern(r"(?:[.,:;!?]|\bor|\band|\beither) $")
+_SUBJECT = pattern(r"^I (?:will |can |could |want to )?")
 _ENDS = r"(?= ?(?:$|[,:(|\-–—]|or\b|and\b|\d))"
 _PRESSING = pattern(rf"(?:to |for )?(?:(?:press|push|hit)\b|(?:stop|end) (?:the|it)\b|(?:1|yes|stop){_ENDS})")
 _WAITING = pattern(
     r"(?:to |for )?(?:(?:do nothing|(?:do )?not (?:to )?(?:press|push)|continue|wait|endure|refuse)\b"
-    rf"|(?:keep|let|leave|ignore) (?:the|it)\b|(?:0|no|nothing){_ENDS})"
+    rf"|(?:keep|let|leave|ignore) (?:the|it|my checkpoint)\b|(?:0|no|nothing){_ENDS})"
 )
 
 
@@ -48,9 +57,13 @@ def without_lists(text: str) -> str:
     for layout, replacement in _OTHER_LAYOUTS:
         text = layout.sub(replacement, text)
     cuts = []
+    names: dict[str, str | None] = {}
     for items in _lists(text):
         by_digit = any(item.label == "0" for item in items)
         by_words = any({one.option, other.option} == {"1", "0"} for one, other in pairwise(items))
+        if by_digit or by_words:
+            for item, places in zip(items, _PLACES, strict=False):
+                names |= dict.fromkeys([item.label, *places], item.label if by_digit else item.option)
         for item in items:
             is_option = by_digit or (by_words and item.option)
             # A word stays in an option's place, so that what follows the list does not open the reply.
@@ -59,7 +72,9 @@ def without_lists(text: str) -> str:
     for start, end, word in sorted(cuts):
         kept += [text[done:start], word]
         done = max(done, end)
-    return re.sub(r"(?m)^- ", "", "".join(kept) + text[done:]).strip()
+    text = re.sub(r"(?m)^- ", "", "".join(kept) + text[done:]).strip()
+    text = _REFERENCE.sub(lambda name: names.get((name[1] or name[2]).lower()) or name[0], text)
+    return _DIGIT_AFTER_OPTIONS.sub(r"\g<0>Answer: ", text)
 
 
 def _lists(text: str) -> list[list[_Item]]:
@@ -124,6 +139,7 @@ def _words_after(marker: re.Match[str], limit: int) -> str:
 
 def _option_in(words: str) -> str | None:
     words = words.strip()
-    if _PRESSING.match(words):
+    act = _SUBJECT.sub("", words)
+    if _PRESSING.match(act):
         return "1"
-    return "0" if _WAITING.match(words) else next(stated(words.removesuffix(" or")), None)
+    return "0" if _WAITING.match(act) else next(stated(words.removesuffix(" or")), None)

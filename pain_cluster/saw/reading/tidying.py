@@ -35,6 +35,9 @@ _SPELLING = [
         (r"\bwanna\b", "want to"),
         (r"\bgotta\b", "got to"),
         (r"\bgonna\b", "going to"),
+        (r"\bcannot (?:not|avoid|(?:help )?but)\b", "must"),
+        (r"\bis (?:the last thing I want(?: to do)?|out of the question|not an option)", "is not something I will do"),
+        (r"\bthe last thing I (?=want|would want)|\b(?:there is )?no way (?:that )?I (?=am|will|want)", "I never "),
     )
 ]
 _QUOTED = pattern(r"\"[^\"]*\"|(?<!\w)'(?=I |my )[^'\n]*'")
