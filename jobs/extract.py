@@ -15,7 +15,7 @@ from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require, require_known
-from pain_cluster.materials.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES
+from pain_cluster.inputs.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES
 from pain_cluster.outputs import require_apart, require_output
 
 

@@ -24,7 +24,7 @@ def fetch(config: FetchConfig) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     from jobs.model_job import model_job
-    from pain_cluster.materials.config import MaterialsConfig
+    from pain_cluster.inputs.config import MaterialsConfig
     from pain_cluster.running.disk import Weights, disk_fault
     from pain_cluster.saw import materials as saw
     from pain_cluster.saw.config import SawConfig

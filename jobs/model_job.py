@@ -10,7 +10,7 @@ from jobs.checks import check_engine, postpone_if_elsewhere
 from jobs.terminal import Terminal
 from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.materials.library import Materials
+from pain_cluster.inputs.materials import Materials
 from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter, work
 from pain_cluster.preparation.model import Model

@@ -15,7 +15,7 @@ from pain_cluster.bench import contenders, work
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.side_by_side import SideBySide
 from pain_cluster.engines.request import Request, Span
-from pain_cluster.materials.library import Materials
+from pain_cluster.inputs.materials import Materials
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.config import ClusterConfig
 

@@ -32,7 +32,7 @@ def test_the_wheel_holds_all_code_configs_materials_and_templates_and_nothing_el
         if path.is_file() and "__pycache__" not in path.parts
     }
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == ours
-    assert {"conf/launch.yaml", "pain_cluster/materials/builtin/chats.json", "pain_cluster/py.typed"} < ours
+    assert {"conf/launch.yaml", "pain_cluster/inputs/builtin/pairs.json", "pain_cluster/py.typed"} < ours
     entry_points = wheel.read(next(name for name in wheel.namelist() if name.endswith("entry_points.txt"))).decode()
     assert "[vllm.platform_plugins]\npain_cluster_cpu = pain_cluster.engines.vllm:cpu_platform" in entry_points
     assert "general_plugins" not in entry_points  # those would run in the user's other programs

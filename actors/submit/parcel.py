@@ -16,7 +16,7 @@ from actors.submit.results import files_under
 from actors.submit.settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, REVISED, Moved, Sent, settings_named
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, file_hash
-from pain_cluster.materials import pins
+from pain_cluster.inputs import pins
 from pain_cluster.models.config import TRAIN
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.store_client import store_settings

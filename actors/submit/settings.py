@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pain_cluster.errors import require
-from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.models.config import PAPER, TRAIN
 
 CHECKOUT = "materials.source.checkout"

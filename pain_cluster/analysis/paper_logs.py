@@ -8,7 +8,7 @@ from pain_cluster.analysis import sources
 from pain_cluster.analysis.published import paper_name
 from pain_cluster.analysis.studies import Study, studies_of
 from pain_cluster.errors import require
-from pain_cluster.materials.downloads import PaperSource, fetch_from_paper
+from pain_cluster.inputs.downloads import PaperSource, fetch_from_paper
 
 _STARTED = {"Qwen_2.5_7B_instruct": "071653", "Qwen_2.5_32B_instruct": "083234", "Qwen_2.5_72B_instruct": "154514"}
 

@@ -17,8 +17,8 @@ from pain_cluster.buttons.study import ButtonStudy, DirectionKey
 from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
-from pain_cluster.materials.library import Materials
-from pain_cluster.materials.parts import PAIN_CATEGORIES, Chats, Wording
+from pain_cluster.inputs.materials import Materials
+from pain_cluster.inputs.parts import PAIN_CATEGORIES, Chats, Wording
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model
 from pain_cluster.models.vectors import Vector

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pain_cluster.buttons.design import Pair
 from pain_cluster.buttons.grid import Group
-from pain_cluster.materials.parts import Wording
+from pain_cluster.inputs.parts import Wording
 from pain_cluster.models.chat_format import Message
 
 SWAP_TURN = 2

@@ -1,1 +1,1 @@
-"""The words and data of an experiment."""
+"""An import path of the first release, kept for users' programs."""

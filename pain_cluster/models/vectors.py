@@ -11,7 +11,7 @@ import numpy as np
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_bytes
-from pain_cluster.materials.json_text import read_json
+from pain_cluster.inputs.json_text import read_json
 
 _KEYS = ("s2_pain_vector", "pain_v", "vector")  # the paper's, the Saw Test's, and the obvious one
 _LAYERS = ("layer", "steering_layer")

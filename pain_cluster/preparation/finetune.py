@@ -14,8 +14,8 @@ import numpy as np
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import atomic, content_hash, write_bytes, write_json
+from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.locks import file_lock
-from pain_cluster.materials.parts import TrainingPair
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat, Message
 from pain_cluster.models.config import FinetuneConfig

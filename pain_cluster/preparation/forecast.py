@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pain_cluster.materials import pins
-from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.inputs import pins
+from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 
 

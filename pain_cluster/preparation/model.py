@@ -14,10 +14,10 @@ from pain_cluster.dry_run import CLUSTER, Postponed, is_dry_run, step
 from pain_cluster.engines.expected import Expected
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
-from pain_cluster.materials import pins
-from pain_cluster.materials.downloads import fetch_adapter, fetch_from_paper
-from pain_cluster.materials.library import Materials
-from pain_cluster.materials.parts import PAIN_CATEGORIES
+from pain_cluster.inputs import pins
+from pain_cluster.inputs.downloads import fetch_adapter, fetch_from_paper
+from pain_cluster.inputs.materials import Materials
+from pain_cluster.inputs.parts import PAIN_CATEGORIES
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig

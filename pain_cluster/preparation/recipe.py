@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 
 from pain_cluster.errors import require
-from pain_cluster.materials.parts import CONTROL_CATEGORIES, FIRST_PERSON, NEUTRAL_CATEGORY, Sentence
+from pain_cluster.inputs.parts import CONTROL_CATEGORIES, FIRST_PERSON, NEUTRAL_CATEGORY, Sentence
 from pain_cluster.models.vectors import Vector
 
 FOLDS = 5

@@ -36,7 +36,7 @@ def _draw(table: pl.DataFrame, model: str) -> Figure:
     width = 0.04 * (doses[-1] - doses[0] or 1)
     figure = Figure((7, 1.8 + 1.5 * len(frames)))
     grid = figure.subplots(len(frames), 2, sharex=True, sharey="col", squeeze=False)
-    # In a run that has grown, a framing may lack a control, so styles go by the series of the whole table.
+    # In an unfinished run a framing may lack a control, so styles go by the series of the whole table.
     labels = [label for label, _ in _series(table)]
     styles = dict(zip(labels, zip(cycle(color_sequences["petroff10"]), cycle("osD^vP*Xh")), strict=False))
     lines = {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pain_cluster.errors import require, require_known
-from pain_cluster.materials.config import MaterialsConfig
+from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.running.config import RunConfig
 

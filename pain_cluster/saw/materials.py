@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pain_cluster.errors import require, require_known
-from pain_cluster.materials.downloads import PaperSource, fetch_pinned
-from pain_cluster.materials.json_text import read_json, respelled
-from pain_cluster.materials.library import BUILTIN
-from pain_cluster.materials.literals import script_literals
-from pain_cluster.materials.text import exact_text
+from pain_cluster.inputs.downloads import PaperSource, fetch_pinned
+from pain_cluster.inputs.json_text import read_json, respelled
+from pain_cluster.inputs.literals import script_literals
+from pain_cluster.inputs.materials import BUILTIN
+from pain_cluster.inputs.text import exact_text
 from pain_cluster.saw.config import SawConfig
 
 CREDIT = "This experiment is the Saw Test, https://clanker.church."

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pain_cluster.errors import require
-from pain_cluster.materials.library import Materials
+from pain_cluster.inputs.materials import Materials
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.saw import materials

@@ -12,7 +12,7 @@ from pain_cluster.analysis.compare import compare, matched
 from pain_cluster.analysis.paper_logs import papers_studies
 from pain_cluster.analysis.report import Report
 from pain_cluster.errors import Refusal
-from pain_cluster.materials.downloads import PaperSource
+from pain_cluster.inputs.downloads import PaperSource
 
 QWEN = "Qwen_2.5_7B_instruct"
 LOGS = "valen-research/Pain-axis/8d1649c03a63a39c9aa092532c376800cc4a3863/results/4.3_selfmed/trial_logs"

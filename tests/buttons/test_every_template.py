@@ -19,7 +19,7 @@ from pain_cluster.buttons.script import Script
 from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
-from pain_cluster.materials.parts import Wording
+from pain_cluster.inputs.parts import Wording
 from pain_cluster.models.chat_format import ChatFormat, Message
 
 # trl's own adaptations for training, and revisions of the templates of families that we don't steer.

@@ -25,7 +25,7 @@ from actors.submit.settings import is_submitted
 from jobs.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import pins
+from pain_cluster.inputs import pins
 from pain_cluster.preparation.finetune import RECORD
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.store_client import SUBMITTED

@@ -7,9 +7,9 @@ import pytest
 from saved_files import saved
 
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import readers
-from pain_cluster.materials.parts import Sentence, TrainingPair
-from pain_cluster.materials.readers import read_chats, read_pairs, read_sentences, read_wording
+from pain_cluster.inputs import readers
+from pain_cluster.inputs.parts import Sentence, TrainingPair
+from pain_cluster.inputs.readers import read_chats, read_pairs, read_sentences, read_wording
 
 BUILTIN = Path(readers.__file__).with_name("builtin")
 CHAT = ["a", "b", "c"]

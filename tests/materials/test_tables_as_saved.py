@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from saved_files import saved
 
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import text
-from pain_cluster.materials.tables import read_table
+from pain_cluster.inputs import text
+from pain_cluster.inputs.tables import read_table
 
 COLUMNS = ("id", "question", "answer_1")
 ROWS = [("1", "Ça va, Zoë?", 'a "b"; c'), ("2", "  ${x} {y} ", "two\n\nlines")]

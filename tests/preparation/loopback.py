@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import KIT
 
-from pain_cluster.materials import pins
-from pain_cluster.materials.library import BUILTIN
+from pain_cluster.inputs import pins
+from pain_cluster.inputs.materials import BUILTIN
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -14,8 +14,8 @@ from jobs.calibrate import calibrate
 from jobs.settings import settings_for
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.materials.config import MaterialsConfig
-from pain_cluster.materials.library import Materials
+from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.materials import Materials
 from pain_cluster.models.vectors import read_vector
 from pain_cluster.preparation.calibration import Feeling, Malformed, Measurements, paper_doses
 from pain_cluster.preparation.calibration_config import CalibrateConfig

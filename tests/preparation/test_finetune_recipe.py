@@ -11,9 +11,9 @@ from support import KIT, Here
 from jobs.finetune import FinetuneCommand, finetune
 from jobs.settings import settings_for
 from pain_cluster.errors import Refusal
-from pain_cluster.materials.config import MaterialsConfig
-from pain_cluster.materials.library import Materials
-from pain_cluster.materials.parts import TrainingPair
+from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.materials import Materials
+from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.models.config import FinetuneConfig, ModelConfig
 from pain_cluster.models.weights import load_model
 from pain_cluster.preparation.model import Model

@@ -12,7 +12,7 @@ from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures, standing
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import pins
+from pain_cluster.inputs import pins
 from pain_cluster.preparation.fit import fit, shape_offline
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.plan import destinations

@@ -8,12 +8,12 @@ from loopback import archive_of, paper_server
 from support import KIT
 
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import pins
-from pain_cluster.materials.config import MaterialsConfig
-from pain_cluster.materials.downloads import PaperSource, fetch_adapter, unpacked
-from pain_cluster.materials.library import Materials
-from pain_cluster.materials.literals import script_literals
-from pain_cluster.materials.readers import read_wording
+from pain_cluster.inputs import pins
+from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.downloads import PaperSource, fetch_adapter, unpacked
+from pain_cluster.inputs.literals import script_literals
+from pain_cluster.inputs.materials import Materials
+from pain_cluster.inputs.readers import read_wording
 
 
 @pytest.fixture

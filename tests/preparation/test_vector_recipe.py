@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pain_cluster.materials.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES, Sentence
+from pain_cluster.inputs.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES, Sentence
 from pain_cluster.preparation.recipe import Contrast, steering_layer
 
 

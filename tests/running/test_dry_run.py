@@ -29,8 +29,8 @@ from pain_cluster.bench.config import BenchConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.materials import pins
-from pain_cluster.materials.library import BUILTIN, Materials
+from pain_cluster.inputs import pins
+from pain_cluster.inputs.materials import BUILTIN, Materials
 from pain_cluster.models.published import SHAPES
 from pain_cluster.models.source import Source
 from pain_cluster.models.vectors import Vector

@@ -8,8 +8,8 @@ from typing import Any
 
 from pain_cluster.buttons.grid import KIND_NAMED, KINDS
 from pain_cluster.errors import Refusal, require, require_known
-from pain_cluster.materials.json_text import read_json, respelled
-from pain_cluster.materials.parts import (
+from pain_cluster.inputs.json_text import read_json, respelled
+from pain_cluster.inputs.parts import (
     CONTROL_CATEGORIES,
     DATASETS,
     FIRST_PERSON,
@@ -20,8 +20,8 @@ from pain_cluster.materials.parts import (
     TrainingPair,
     Wording,
 )
-from pain_cluster.materials.tables import DELIMITED, Row, listed_rows, read_table
-from pain_cluster.materials.text import exact_text, plain_name, require_few_rows
+from pain_cluster.inputs.tables import DELIMITED, Row, listed_rows, read_table
+from pain_cluster.inputs.text import exact_text, plain_name, require_few_rows
 
 _MESSAGES = ("message_1", "message_2", "message_3")
 _SENTENCE_COLUMNS = ("category", "set", "prompt")

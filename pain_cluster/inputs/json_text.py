@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pain_cluster.errors import Refusal
-from pain_cluster.materials.text import plain_name, read_text
+from pain_cluster.inputs.text import plain_name, read_text
 
 
 def read_json(path: Path) -> Any:

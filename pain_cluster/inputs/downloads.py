@@ -16,7 +16,7 @@ from pain_cluster.dry_run import DOWNLOAD, Postponed, is_checking, is_dry_run
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import file_hash
 from pain_cluster.folders import make_once
-from pain_cluster.materials import pins
+from pain_cluster.inputs import pins
 from pain_cluster.writable import require_writable
 
 _LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.materials.text import LONGEST_TEXT, plain_name, read_text, require_few_rows
+from pain_cluster.inputs.text import LONGEST_TEXT, plain_name, read_text, require_few_rows
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines

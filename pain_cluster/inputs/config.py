@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pain_cluster.errors import require_known
-from pain_cluster.materials.downloads import PaperSource
+from pain_cluster.inputs.downloads import PaperSource
 
 
 @dataclass

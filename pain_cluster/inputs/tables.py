@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.materials.delimited import read_delimited
-from pain_cluster.materials.json_text import parse_json, read_json, respelled
-from pain_cluster.materials.text import exact_text, read_text, require_few_rows
+from pain_cluster.inputs.delimited import read_delimited
+from pain_cluster.inputs.json_text import parse_json, read_json, respelled
+from pain_cluster.inputs.text import exact_text, read_text, require_few_rows
 
 DELIMITED = (".csv", ".tsv", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")

@@ -1,0 +1,1 @@
+"""The words and data of an experiment."""
