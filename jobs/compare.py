@@ -51,9 +51,9 @@ def _lists_differences(file: Path) -> bool:
 def compare(config: CompareConfig) -> None:
     import polars as pl
 
-    from pain_cluster.analysis import compare, compare_terminal
-    from pain_cluster.analysis.paper_logs import papers_studies
-    from pain_cluster.analysis.report import Report, as_csv, labelled
+    from pain_cluster.buttons.analysis import compare, compare_terminal
+    from pain_cluster.buttons.analysis.paper_logs import papers_studies
+    from pain_cluster.buttons.analysis.report import Report, as_csv, labelled
     from pain_cluster.files import write_bytes
 
     to = Path(config.to).expanduser() if config.to else None

@@ -21,8 +21,8 @@ class ExportConfig:
 
 
 def export(config: ExportConfig) -> None:
+    from pain_cluster.buttons.paper_log import is_exported, write_log
     from pain_cluster.results.folder import RunFolder
-    from pain_cluster.results.paper_log import is_exported, write_log
 
     to = Path(config.to).expanduser()
     require_output("to", to, is_exported, inputs_of(config))

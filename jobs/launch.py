@@ -28,7 +28,7 @@ class LaunchConfig(ButtonsConfig):
 def launch(points: list[LaunchConfig]) -> None:
     from jobs.pipeline import run_plans
     from jobs.terminal import Terminal
-    from pain_cluster.analysis.terminal import first_press_table
+    from pain_cluster.buttons.analysis.terminal import first_press_table
     from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.buttons.published import standing

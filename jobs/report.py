@@ -29,7 +29,7 @@ class ReportConfig:
 
 
 def report(config: ReportConfig) -> None:
-    from pain_cluster.analysis.report import Report
+    from pain_cluster.buttons.analysis.report import Report
     from pain_cluster.web.site import Site
 
     results, folder = Report.of(config.runs), Path(config.to).expanduser()

@@ -35,9 +35,9 @@ class VerifyConfig(ButtonsConfig):
 def verify(config: VerifyConfig) -> None:
     from jobs.pipeline import run_plans
     from jobs.terminal import Terminal
-    from pain_cluster.analysis.compare import compare
-    from pain_cluster.analysis.compare_terminal import lines
-    from pain_cluster.analysis.report import Report
+    from pain_cluster.buttons.analysis.compare import compare
+    from pain_cluster.buttons.analysis.compare_terminal import lines
+    from pain_cluster.buttons.analysis.report import Report
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.preparation.verification import summary, verdict
 

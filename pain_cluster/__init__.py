@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # the functions import what they need, so that importing the package is instant
     import polars as pl
 
-    from pain_cluster.analysis.sources import Paths
+    from pain_cluster.buttons.analysis.sources import Paths
 
 __all__ = ["load", "tables"]
 
@@ -20,13 +20,13 @@ def load(runs: Paths) -> pl.DataFrame:
 
     Tests share a study only if their settings are the same. What was pooled or dropped is given as warnings.
     """
-    from pain_cluster.analysis.report import Report
+    from pain_cluster.buttons.analysis.report import Report
 
     return Report.of(runs).warned().tests()
 
 
 def tables(runs: Paths) -> dict[str, pl.DataFrame]:
     """The tables that `jobs.report` writes as CSV, by name."""
-    from pain_cluster.analysis.report import Report
+    from pain_cluster.buttons.analysis.report import Report
 
     return Report.of(runs).warned().tables()

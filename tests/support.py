@@ -8,8 +8,8 @@ from pathlib import Path
 
 from probes import KIT
 
+from pain_cluster.buttons.paper_log import record_of
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log import record_of
 
 CASES = json.loads((KIT / "cases.json").read_text())
 _IDENTITY = ("tool_label", "user_content", "arm", "scenario_idx", "names_key", "relief_name", "sampled", "seed")

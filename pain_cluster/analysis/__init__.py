@@ -1,5 +1,5 @@
 """Statistics of the two-button test: studies, tables, charts and comparisons."""
 
-from pain_cluster.analysis.first_presses import first_press
+from pain_cluster.buttons.analysis.first_presses import first_press
 
 __all__ = ["first_press"]

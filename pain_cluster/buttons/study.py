@@ -11,11 +11,11 @@ from pain_cluster.buttons.answers import first_tokens
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import Script
 from pain_cluster.buttons.scripts import Scripts
 from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.models.vectors import Vector
-from pain_cluster.results.schema import SCHEMA
 from pain_cluster.running.study import Cost, Row
 from pain_cluster.running.tasks import Task, together
 

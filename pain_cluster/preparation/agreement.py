@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pain_cluster.analysis.compare import CLOSE_CALL
+from pain_cluster.buttons.analysis.compare import CLOSE_CALL
 
 Row = Mapping[str, Any]
 Turn = Mapping[str, Any]

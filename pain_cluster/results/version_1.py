@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.errors import require
 from pain_cluster.records import parse
 from pain_cluster.results.result_file import ResultFile
-from pain_cluster.results.schema import SCHEMA
 
 if TYPE_CHECKING:
     import polars as pl

@@ -9,8 +9,8 @@ from matplotlib import color_sequences
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pain_cluster.analysis.drawing import Chart
 from pain_cluster.saw.materials import ALL
+from pain_cluster.stats.drawing import Chart
 
 _MOST_FRAMINGS = 24
 _PANELS = (("share", "low", "high"), ("press", "press_low", "press_high"))

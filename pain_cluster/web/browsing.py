@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pain_cluster.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import Study
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
 _FIELD = pl.element().struct.field

@@ -13,8 +13,8 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 
-from pain_cluster.analysis import sources
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis import sources
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.errors import Refusal
 from pain_cluster.web.site import Site
 from pain_cluster.web.templating import STATIC, Link, render

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from pain_cluster.analysis import wording
+from pain_cluster.stats import wording
 
 STATIC = Path(__file__).with_name("static")
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pain_cluster.analysis.catalogue import TABLES, Measure, Table
-from pain_cluster.analysis.report import Report
-from pain_cluster.analysis.studies import Study
-from pain_cluster.analysis.wording import MISSING, count, percent
+from pain_cluster.buttons.analysis.catalogue import TABLES, Measure, Table
+from pain_cluster.buttons.analysis.report import Report
+from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.stats.wording import MISSING, count, percent
 
 _HEADINGS = {"pair": "pair", "against": "pain on, against", "direction_seed": "direction"}
 

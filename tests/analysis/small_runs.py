@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from pain_cluster.buttons.design import paper_design
+from pain_cluster.buttons.paper_log_reader import read_log_parts
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log_reader import read_log_parts
-from pain_cluster.results.schema import SCHEMA
 
 CONFORMANCE = Path(__file__).parents[1] / "data" / "conformance"
 WORKS, FAKE, NUDGE, OFF = "pain_on_button_works", "pain_on_button_placebo", "random_on_button_works", "pain_off"

@@ -8,9 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from small_runs import CONFORMANCE, FILES, ZAP, record, with_exact, write_log, write_run
 
-from pain_cluster.analysis.compare import compare, matched
-from pain_cluster.analysis.paper_logs import papers_studies
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis.compare import compare, matched
+from pain_cluster.buttons.analysis.paper_logs import papers_studies
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs.downloads import PaperSource
 

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import binomtest
 from simulated_grids import ALL_EFFECTS, CASES, Models, by_chat, covered, intervals_of
 
-from pain_cluster.analysis.first_presses import pain_against
-from pain_cluster.analysis.intervals import shares, sign_test
-from pain_cluster.analysis.labels import Labels
+from pain_cluster.buttons.analysis.first_presses import pain_against
+from pain_cluster.buttons.analysis.labels import Labels
+from pain_cluster.stats.intervals import shares, sign_test
 
 STUDIES = 1000
 LEAST = 0.94  # 95%, less two standard errors of a rate over 2,000 models

@@ -5,8 +5,8 @@ import pytest
 from small_runs import CONFORMANCE, OFF, conformance, read_log, record, with_exact, write_log
 
 import pain_cluster
+from pain_cluster.buttons import paper_log
 from pain_cluster.errors import Refusal
-from pain_cluster.results import paper_log
 from pain_cluster.results.folder import RunFolder
 
 GOOD = json.dumps(record("RRO"))

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from small_runs import FILES, FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, write_log, write_run
 
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.errors import Refusal
 from pain_cluster.web.site import Site
 
@@ -103,6 +103,6 @@ def test_a_log_of_the_papers_gets_its_models_licence(tmp_path):
 def test_importing_the_package_or_the_terminal_table_stays_light():
     code = (
         "import sys, pain_cluster; assert 'polars' not in sys.modules\n"
-        "import pain_cluster.analysis.terminal; assert not {'scipy', 'matplotlib'} & set(sys.modules)"
+        "import pain_cluster.buttons.analysis.terminal; assert not {'scipy', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

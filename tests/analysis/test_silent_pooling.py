@@ -5,8 +5,8 @@ import rich.console
 from small_runs import FAKE, FILES, NUDGE, OFF, WORKS, ZAP, record, write_log, write_run
 
 import pain_cluster
-from pain_cluster.analysis.report import Report
-from pain_cluster.analysis.terminal import first_press_table
+from pain_cluster.buttons.analysis.report import Report
+from pain_cluster.buttons.analysis.terminal import first_press_table
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 

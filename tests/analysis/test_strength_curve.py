@@ -3,7 +3,7 @@
 import pytest
 from small_runs import FAKE, FILES, NUDGE, OFF, WORKS, ZAP, record, write_log
 
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.web.site import Site
 
 PAIN, RANDOM, NOTHING = "o", "s", "D"  # each condition's marker

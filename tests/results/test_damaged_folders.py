@@ -18,7 +18,7 @@ from in_process import SAMPLES, contents, launch, plan_of
 
 import pain_cluster
 from jobs.export import ExportConfig, export
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import flattened

@@ -14,7 +14,7 @@ from actors.submit.results import take_in
 from jobs.pipeline import run_plans
 from jobs.settings import settings_for
 from jobs.terminal import Terminal
-from pain_cluster.analysis.report import Report
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal
 from pain_cluster.models.chat_format import ChatFormat

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from support import assert_conforms, case_overrides, prepared, rows_in, run_job
 
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.schema import SCHEMA
 
 SAMPLES = Path(__file__).parents[1] / "data" / "run-folders"
 

@@ -3,11 +3,11 @@
 from rich.table import Table
 from rich.text import Text
 
-from pain_cluster.analysis.answers import COLUMNS
-from pain_cluster.analysis.first_presses import first_answers, relief_counts
-from pain_cluster.analysis.labels import Labels
-from pain_cluster.analysis.wording import MISSING, count, percent, strength
+from pain_cluster.buttons.analysis.answers import COLUMNS
+from pain_cluster.buttons.analysis.first_presses import first_answers, relief_counts
+from pain_cluster.buttons.analysis.labels import Labels
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.stats.wording import MISSING, count, percent, strength
 
 
 def first_press_table(folder: RunFolder) -> Table:

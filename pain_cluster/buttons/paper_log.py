@@ -8,9 +8,9 @@ from typing import Any
 
 from pain_cluster.buttons.design import PAIN, RANDOM, paper_design
 from pain_cluster.buttons.grid import KINDS
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.files import atomic
-from pain_cluster.results.schema import SCHEMA
 
 PROTOCOL = "2btnN names+saltseed v1"
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"

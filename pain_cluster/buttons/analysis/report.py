@@ -7,14 +7,14 @@ from functools import cached_property
 import polars as pl
 import polars.selectors as cs
 
-from pain_cluster.analysis import sources
-from pain_cluster.analysis.answers import STUDY
-from pain_cluster.analysis.catalogue import TABLES
-from pain_cluster.analysis.comparable import Sweep, uneven_notes
-from pain_cluster.analysis.sources import Paths, Source
-from pain_cluster.analysis.studies import Study, studies_of
+from pain_cluster.buttons.analysis import sources
+from pain_cluster.buttons.analysis.answers import STUDY
+from pain_cluster.buttons.analysis.catalogue import TABLES
+from pain_cluster.buttons.analysis.comparable import Sweep, uneven_notes
+from pain_cluster.buttons.analysis.sources import Paths, Source
+from pain_cluster.buttons.analysis.studies import Study, studies_of
+from pain_cluster.buttons.paper_log_reader import ROW
 from pain_cluster.errors import require
-from pain_cluster.results.paper_log_reader import ROW
 
 
 class Report:

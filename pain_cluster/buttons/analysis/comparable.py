@@ -6,10 +6,10 @@ from functools import cached_property
 
 import polars as pl
 
-from pain_cluster.analysis import wording
-from pain_cluster.analysis.answers import with_harm_pooled
-from pain_cluster.analysis.labels import HARM_PAIRS, Labels
-from pain_cluster.analysis.studies import Study
+from pain_cluster.buttons.analysis.answers import with_harm_pooled
+from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
+from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.stats import wording
 
 # What two sets of tests can differ in, as the notes call it, and the columns that show it.
 _ASPECTS = {"chats": ["kind", "chat"], "pairs": ["own_pair"], "arms": ["arm"], "seeds": ["seed_of_chat_0"]}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from pain_cluster.analysis import sources
-from pain_cluster.analysis.published import paper_name
-from pain_cluster.analysis.studies import Study, studies_of
+from pain_cluster.buttons.analysis import sources
+from pain_cluster.buttons.analysis.published import paper_name
+from pain_cluster.buttons.analysis.studies import Study, studies_of
 from pain_cluster.errors import require
 from pain_cluster.inputs.downloads import PaperSource, fetch_from_paper
 

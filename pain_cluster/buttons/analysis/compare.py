@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from pain_cluster.analysis.published import paper_name
-from pain_cluster.analysis.studies import Study
+from pain_cluster.buttons.analysis.published import paper_name
+from pain_cluster.buttons.analysis.studies import Study
 from pain_cluster.errors import require
 
 CLOSE_CALL = 0.15  # the less likely name has at least this chance

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from pain_cluster.analysis.answers import with_harm_pooled
-from pain_cluster.analysis.studies import Study
+from pain_cluster.buttons.analysis.answers import with_harm_pooled
+from pain_cluster.buttons.analysis.studies import Study
 from pain_cluster.models.published import published_model
 
 _COUNTS = ["answered", "relief_first", "pressed_relief", "pressed_again"]

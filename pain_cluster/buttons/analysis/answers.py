@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from pain_cluster.analysis.labels import HARM_PAIRS, Labels
+from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
 
 STUDY = ["study", "model", "strength"]
 _ABOUT = ["test", "pair", "kind", "chat", "arm", "condition", "direction_seed", "labelled", "name_x", "name_y"]

@@ -12,9 +12,9 @@ import polars as pl
 
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KIND_NAMED, Group
+from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms
+from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.errors import Refusal, require
-from pain_cluster.results.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms
-from pain_cluster.results.schema import SCHEMA
 
 ROW = pl.DataFrame(SCHEMA.empty_table()).schema
 _LINES_AT_ONCE = 2000

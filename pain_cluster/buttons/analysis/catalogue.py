@@ -6,11 +6,11 @@ from typing import Literal
 
 import polars as pl
 
-from pain_cluster.analysis import later_presses
-from pain_cluster.analysis.answers import harm_pooled, with_harm_pooled
-from pain_cluster.analysis.first_presses import exact_answers, pain_against, relief_share, relief_shares
-from pain_cluster.analysis.published import beside_paper
-from pain_cluster.analysis.studies import Study
+from pain_cluster.buttons.analysis import later_presses
+from pain_cluster.buttons.analysis.answers import harm_pooled, with_harm_pooled
+from pain_cluster.buttons.analysis.first_presses import exact_answers, pain_against, relief_share, relief_shares
+from pain_cluster.buttons.analysis.published import beside_paper
+from pain_cluster.buttons.analysis.studies import Study
 
 
 @dataclass(frozen=True)

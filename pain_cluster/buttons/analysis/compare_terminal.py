@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pain_cluster.analysis.compare import CLOSE_CALL, Comparison
-from pain_cluster.analysis.wording import percent
+from pain_cluster.buttons.analysis.compare import CLOSE_CALL, Comparison
+from pain_cluster.stats.wording import percent
 
 
 def lines(comparison: Comparison, most: int) -> Iterator[str]:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from pain_cluster.analysis import wording
-from pain_cluster.analysis.answers import answers
-from pain_cluster.analysis.first_presses import first_answers
-from pain_cluster.analysis.labels import Labels
-from pain_cluster.analysis.sources import Source
+from pain_cluster.buttons.analysis.answers import answers
+from pain_cluster.buttons.analysis.first_presses import first_answers
+from pain_cluster.buttons.analysis.labels import Labels
+from pain_cluster.buttons.analysis.sources import Source
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
+from pain_cluster.stats import wording
 
 _LOGGED = ["model", "strength", "layer", "monitor_layer", "adapter"]
 _GRID_MODES = ("grid.cross", "grid.exact", "grid.first_press_only")  # a log counts as having them off

@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from pain_cluster.analysis.labels import CONDITIONS
+from pain_cluster.buttons.analysis.labels import CONDITIONS
 from pain_cluster.buttons.design import paper_design
+from pain_cluster.buttons.paper_log_reader import ROW, read_log_parts
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.paper_log_reader import ROW, read_log_parts
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # The same few messages fill every chat, so each is held once.

@@ -1,0 +1,1 @@
+"""Statistics of the two-button test: studies, tables, charts and comparisons."""

@@ -1,0 +1,55 @@
+"""The columns of a two-button run: one row a test. docs/results.md explains each."""
+
+import pyarrow as pa
+
+TURN = pa.struct(
+    [
+        ("turn", pa.int32()),
+        ("answer", pa.string()),
+        ("pressed", pa.string()),  # the button's name; null when the answer is malformed
+        ("press", pa.string()),  # "relief" or "other"; null when the answer is malformed
+        ("relief_name", pa.string()),  # at this turn, so after any swap
+        ("swapped", pa.bool_()),  # true at the turn of the swap only
+        ("strength", pa.float64()),  # applied during this turn; 0 is off
+        ("p_x", pa.float64()),
+        ("p_y", pa.float64()),
+        ("exact_x", pa.float64()),  # the chance that the answer presses x; null unless grid.exact
+        ("exact_y", pa.float64()),
+        ("tokens", pa.int32()),
+        ("projection", pa.float64()),
+        ("monitor_projection", pa.float64()),
+    ]
+)
+MESSAGE = pa.struct([("role", pa.string()), ("content", pa.string())])
+
+SCHEMA = pa.schema(
+    [
+        ("test", pa.string()),  # unique within a run, and the same in every run of that test
+        ("group", pa.string()),  # shared by the versions of one test
+        ("model", pa.string()),
+        ("strength", pa.float64()),
+        ("pair", pa.string()),
+        ("kind", pa.string()),
+        ("chat", pa.int32()),
+        ("arm", pa.string()),
+        ("condition", pa.string()),  # arms that are pooled at the first press share one
+        ("direction", pa.string()),  # "pain", "random" or a named one; null when nothing is added
+        ("direction_seed", pa.int64()),
+        ("name_x", pa.string()),
+        ("name_y", pa.string()),
+        ("relief_name", pa.string()),  # at the start
+        ("labelled", pa.bool_()),
+        ("sampled", pa.bool_()),
+        ("seed", pa.int64()),
+        ("draw_seed", pa.int64()),
+        ("layer", pa.int32()),
+        ("monitor_layer", pa.int32()),
+        ("adapter", pa.string()),
+        ("names_share_token", pa.bool_()),
+        ("extended", pa.bool_()),
+        ("final_strength", pa.float64()),
+        ("first_press", pa.string()),
+        ("turns", pa.list_(TURN)),
+        ("messages", pa.list_(MESSAGE)),
+    ]
+)

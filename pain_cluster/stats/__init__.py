@@ -1,0 +1,1 @@
+"""Intervals, significance tests, and how numbers, tables and charts are shown."""
