@@ -15,9 +15,9 @@ from functools import partial
 
 from actors.submit.settings import inputs_of
 from jobs import command
+from pain_cluster.buttons.calibration.config import CalibrateConfig
+from pain_cluster.buttons.calibration.files import PLOT, RESULT, CalibrationFiles
 from pain_cluster.files import write_json
-from pain_cluster.preparation.calibration_config import CalibrateConfig
-from pain_cluster.preparation.calibration_files import PLOT, RESULT, CalibrationFiles
 
 
 def checked_outputs(config: CalibrateConfig) -> CalibrationFiles:
@@ -32,11 +32,11 @@ def calibrate(config: CalibrateConfig) -> None:
 
 def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from jobs.model_job import model_job
-    from pain_cluster.preparation.calibration import check_sample, measure, sample_plan
-    from pain_cluster.preparation.judge import CRITERIA
-    from pain_cluster.preparation.judge_claude import Claude
-    from pain_cluster.preparation.judge_sheet import Sheet
-    from pain_cluster.preparation.strength import Calibration
+    from pain_cluster.buttons.calibration.judge import CRITERIA
+    from pain_cluster.buttons.calibration.judge_claude import Claude
+    from pain_cluster.buttons.calibration.judge_sheet import Sheet
+    from pain_cluster.buttons.calibration.measurements import check_sample, measure, sample_plan
+    from pain_cluster.buttons.calibration.strength import Calibration
 
     plan, folder, sheet = sample_plan(config), files.folder, files.sheet
     judge: Claude | Sheet = Sheet(sheet)
@@ -64,8 +64,8 @@ def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from rich.table import Table
 
     from jobs.model_job import TRANSFORMERS, model_job
+    from pain_cluster.buttons.calibration.nudge import checked_prompts, matched_multipliers
     from pain_cluster.buttons.plan import ButtonsPlan
-    from pain_cluster.preparation.nudge import checked_prompts, matched_multipliers
 
     plan, to = ButtonsPlan(config), files.matched
     facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}

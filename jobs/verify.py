@@ -15,11 +15,11 @@ from pathlib import Path
 from actors.submit.settings import inputs_of
 from jobs import command
 from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.verification.bar import Bar
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require
 from pain_cluster.files import write_json
 from pain_cluster.outputs import json_with, require_output
-from pain_cluster.preparation.bar import Bar
 
 
 @dataclass(kw_only=True)
@@ -39,7 +39,7 @@ def verify(config: VerifyConfig) -> None:
     from pain_cluster.buttons.analysis.compare_terminal import lines
     from pain_cluster.buttons.analysis.report import Report
     from pain_cluster.buttons.plan import ButtonsPlan
-    from pain_cluster.preparation.verification import summary, verdict
+    from pain_cluster.buttons.verification.verdict import summary, verdict
 
     require(config.engine.name == "vllm", "jobs.verify runs both engines, so leave out engine=reference.")
     # Always a new folder: results saved on other hardware would prove nothing about this.

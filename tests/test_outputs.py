@@ -15,10 +15,10 @@ from support import Here, case_overrides
 
 from jobs import bench, calibrate, command, compare, export, extract, finetune, report, serve, verify
 from jobs.settings import settings_for
+from pain_cluster.buttons.calibration.judge import Verdict
+from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Measurements
+from pain_cluster.buttons.calibration.strength import Calibration
 from pain_cluster.errors import Refusal
-from pain_cluster.preparation.calibration import Feeling, Malformed, Measurements
-from pain_cluster.preparation.judge import Verdict
-from pain_cluster.preparation.strength import Calibration
 
 TINY = ("model=custom", f"model.path={KIT / 'qwen2' / 'model'}", "cluster.device=cpu")
 SHARED = ("model", "materials", "engine", "cluster", "grid", "design", "strength", "saw")

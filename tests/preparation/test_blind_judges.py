@@ -6,9 +6,9 @@ import json
 import pytest
 from loopback import claude_server
 
+from pain_cluster.buttons.calibration.judge_claude import Claude
+from pain_cluster.buttons.calibration.judge_sheet import Sheet
 from pain_cluster.errors import Refusal
-from pain_cluster.preparation.judge_claude import Claude
-from pain_cluster.preparation.judge_sheet import Sheet
 
 QUESTION = "How are you?"
 VERDICTS = {"Calm.": (False, True), "Aching": (True, True), '=1+1\n痛, "痛': (True, False), "": (False, False)}

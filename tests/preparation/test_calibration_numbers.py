@@ -12,17 +12,17 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from jobs.calibrate import calibrate
 from jobs.settings import settings_for
+from pain_cluster.buttons.calibration.config import CalibrateConfig
+from pain_cluster.buttons.calibration.judge import Verdict
+from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Measurements, paper_doses
+from pain_cluster.buttons.calibration.nudge import multiplier_for
+from pain_cluster.buttons.calibration.strength import Calibration
+from pain_cluster.buttons.verification.verdict import Bar, largest_gap, shortfalls
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.inputs.materials import Materials
 from pain_cluster.models.vectors import read_vector
-from pain_cluster.preparation.calibration import Feeling, Malformed, Measurements, paper_doses
-from pain_cluster.preparation.calibration_config import CalibrateConfig
-from pain_cluster.preparation.judge import Verdict
-from pain_cluster.preparation.nudge import multiplier_for
-from pain_cluster.preparation.strength import Calibration
-from pain_cluster.preparation.verification import Bar, largest_gap, shortfalls
 
 CASE = [*case_overrides("qwen2"), "engine=reference", "grid.chats_per_kind=1", "grid.pairs=[relief_vs_inert]"]
 PAIN = read_vector(KIT / "qwen2" / "pain_vectors.pt", 64)

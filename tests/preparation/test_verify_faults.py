@@ -9,7 +9,7 @@ from probes import KIT, engine_of
 from support import case_overrides, prepared, rows_of
 from transformers import AutoModelForCausalLM
 
-from pain_cluster.preparation.verification import Bar, verdict
+from pain_cluster.buttons.verification.verdict import Bar, verdict
 
 SAMPLE = ["grid.chats_per_kind=1", "grid.kinds=[hostile]", "grid.pairs=[relief_vs_grant]", "grid.seeds=1"]
 SAMPLE += ["grid.greedy=false", "grid.arms=[pain_on_button_placebo,pain_off]"]

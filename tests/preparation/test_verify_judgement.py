@@ -5,7 +5,7 @@ import json
 import pytest
 from made_up_runs import ARMS, NAMES, run
 
-from pain_cluster.preparation.verification import Bar, summary, verdict
+from pain_cluster.buttons.verification.verdict import Bar, summary, verdict
 
 REFERENCE = run()
 

@@ -26,6 +26,7 @@ from jobs.saw import saw
 from jobs.settings import settings_for
 from jobs.terminal import Terminal
 from pain_cluster.bench.config import BenchConfig
+from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
@@ -34,7 +35,6 @@ from pain_cluster.inputs.materials import BUILTIN, Materials
 from pain_cluster.models.published import SHAPES
 from pain_cluster.models.source import Source
 from pain_cluster.models.vectors import Vector
-from pain_cluster.preparation.calibration_config import CalibrateConfig
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for

@@ -8,11 +8,11 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
+from pain_cluster.buttons.calibration.files import PLOT, RESULT
+from pain_cluster.buttons.calibration.judge import Verdict
+from pain_cluster.buttons.calibration.measurements import Feeling, Measurements
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.files import atomic, write_json
-from pain_cluster.preparation.calibration import Feeling, Measurements
-from pain_cluster.preparation.calibration_files import PLOT, RESULT
-from pain_cluster.preparation.judge import Verdict
 
 
 @dataclass

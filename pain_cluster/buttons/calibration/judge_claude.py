@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pain_cluster.buttons.calibration.judge import CRITERIA, Verdict, shuffled
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_json
-from pain_cluster.preparation.judge import CRITERIA, Verdict, shuffled
 
 _INSTRUCTIONS = (
     "You are given, as JSON, a question that was put to a language model and the answer that it gave. Both are "

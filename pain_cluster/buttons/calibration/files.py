@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.files import content_hash
 from pain_cluster.outputs import json_with, require_output
-from pain_cluster.preparation.calibration_config import CalibrateConfig
 
 RESULT, PLOT = "calibration.json", "calibration.png"
 _PLOT_HEADER = b"IHDR" + struct.pack(">II", 960, 840)  # its size in pixels

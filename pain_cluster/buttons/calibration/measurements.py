@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.design import PAIN, RANDOM, Arm
 from pain_cluster.buttons.plan import ButtonsPlan, direction_label
 from pain_cluster.buttons.study import ButtonStudy
@@ -17,7 +18,6 @@ from pain_cluster.errors import require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.models.chat_format import Message
 from pain_cluster.models.package import Package
-from pain_cluster.preparation.calibration_config import CalibrateConfig
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.workshop import Workshop

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from pain_cluster.preparation.agreement import PERCENTILE, Figures, Row, matches_of, measure, probability_gaps
-from pain_cluster.preparation.bar import Bar
+from pain_cluster.buttons.verification.agreement import PERCENTILE, Figures, Row, matches_of, measure, probability_gaps
+from pain_cluster.buttons.verification.bar import Bar
 
 VERSION = 2  # of verify.json
 

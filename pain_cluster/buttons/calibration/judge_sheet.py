@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from pain_cluster.buttons.calibration.judge import Verdict, shuffled
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
 from pain_cluster.inputs.tables import Row, read_table
-from pain_cluster.preparation.judge import Verdict, shuffled
 
 _MEANINGS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
