@@ -20,8 +20,8 @@ from actors.watchdog import watch_ray
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.models.shape import Shape
-from pain_cluster.running.config import ClusterConfig
 from pain_cluster.running.hardware import GIB, Hardware, hardware_here, ranks_for
+from pain_cluster.running.settings import ClusterConfig
 
 Result = TypeVar("Result")
 NODE_LABEL = "ray.io/node-id"

@@ -7,7 +7,7 @@ from actors.environment import use_threads
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
-from pain_cluster.models.package import Package
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.running.compile_cache import own_compile_cache
 from pain_cluster.running.preflight import Needs, require_ready
 

@@ -9,10 +9,10 @@ import ray
 from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.models.package import Package
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.running.progress import Beat
 from pain_cluster.running.study import Study
-from pain_cluster.running.workshop import Workshop
+from pain_cluster.running.unit_runner import Workshop
 
 BEAT_SECONDS = 0.5
 _SHARD_TESTS = 1000

@@ -76,8 +76,8 @@ def bench(config: BenchConfig) -> None:
 
 def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, float]]]:
     from actors.bench.pipeline import pipeline
-    from actors.bench.race import race
     from actors.bench.scheduling import scheduler
+    from actors.bench.timing import race
     from pain_cluster.bench.side_by_side import SideBySide
 
     cluster, parts = model.compute.cluster, config.parts

@@ -8,7 +8,7 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.limits import LENGTH_STEP, require_kv_tokens, require_split
 from pain_cluster.models.tensors import check_for_vllm
 from pain_cluster.preparation.model import Model
-from pain_cluster.running.config import RunConfig
+from pain_cluster.running.settings import RunConfig
 
 
 def postpone_if_elsewhere(config: RunConfig) -> None:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from actors.cluster import Cluster
-from actors.stage import Stage
+from actors.coordinator import Stage
 from jobs.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.errors import Refusal

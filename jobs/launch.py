@@ -32,7 +32,7 @@ def launch(points: list[LaunchConfig]) -> None:
     from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.buttons.published import standing
-    from pain_cluster.preparation.fit import fit
+    from pain_cluster.running.fit import fit
 
     terminal = Terminal()
     plans = [ButtonsPlan(config) for config in points]

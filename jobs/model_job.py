@@ -14,8 +14,8 @@ from pain_cluster.inputs.materials import Materials
 from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter, work
 from pain_cluster.preparation.model import Model
-from pain_cluster.running.config import RunConfig
 from pain_cluster.running.device import Load
+from pain_cluster.running.settings import RunConfig
 from pain_cluster.writable import require_writable
 
 TRANSFORMERS = EngineConfig("reference")  # for the commands that run a model in plain transformers

@@ -90,7 +90,7 @@ def _is_sqlite(file: Path) -> bool:
 
 def serve(config: ServeConfig, compose: Compose) -> None:
     from actors.preflight import CheckedCluster, known_device
-    from actors.saw import RayHost, SharedCluster
+    from actors.streaming import RayHost, SharedCluster
     from jobs.terminal import Terminal
     from pain_cluster.running.device import Load, require_small_on_cpu
 
@@ -108,7 +108,7 @@ def serve(config: ServeConfig, compose: Compose) -> None:
         if device and load.shape_offline:  # otherwise it is told when the first viewer comes
             require_small_on_cpu(load.model.name, load.shape_offline, config.cluster, device)
 
-    from pain_cluster.models.package import Package
+    from pain_cluster.engines.model_spec import Package
     from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 

@@ -7,13 +7,13 @@ from unittest import mock
 from support import case_overrides
 
 from actors.cluster import Cluster
-from actors.stage import Stage
+from actors.coordinator import Stage
 from jobs.pipeline import run_plans
 from jobs.settings import settings_for
 from jobs.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
-from pain_cluster.running.workshop import Workshop
+from pain_cluster.running.unit_runner import Workshop
 
 SAMPLES = Path(__file__).parent / "data" / "run-folders"
 # The settings of the stored samples.

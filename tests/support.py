@@ -81,7 +81,7 @@ def with_checks_cached(overrides, cache):
 def rows_of(study, engine, groups=None):
     """Runs the study's groups as a worker does, and gives the rows as they would be saved."""
     from pain_cluster.running.leases import Unit
-    from pain_cluster.running.workshop import Workshop
+    from pain_cluster.running.unit_runner import Workshop
 
     units = [Unit(group, (0,)) for group in groups or [g for chat in study.groups() for g in chat]]
     (part,) = Workshop(engine, [study]).run(units).parts

@@ -8,16 +8,17 @@ import pytest
 import ray
 from support import Here, case_overrides, prepared
 
-from actors.bench.race import race
+from actors.bench.timing import race
 from actors.cluster import Cluster
 from jobs.settings import settings_for
-from pain_cluster.bench import contenders, work
+from pain_cluster.bench import work
+from pain_cluster.bench import workloads as contenders
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.side_by_side import SideBySide
 from pain_cluster.engines.request import Request, Span
 from pain_cluster.inputs.materials import Materials
 from pain_cluster.preparation.model import Model
-from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.settings import ClusterConfig
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 CASE = [*case_overrides("gemma2"), "grid.chats_per_kind=1", "grid.kinds=[hostile]", "grid.greedy=false"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from actors.cluster import Cluster
-from actors.stage import Stage
+from actors.coordinator import Stage
 from actors.title import titled
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.instant import InstantPackage

@@ -65,7 +65,7 @@ def _unpack(store: Any, pieces: list[str], folder: Path) -> None:
 
 def _run(store: Any, job: str, folder: Path) -> int:
     from actors.submit import certificates, results
-    from actors.submit.parcel import Delivery
+    from actors.submit.upload import Delivery
 
     delivery = Delivery(folder)
     places = list(delivery.outputs.values())

@@ -3,13 +3,13 @@
 import zlib
 from dataclasses import dataclass
 
-from pain_cluster.buttons.answers import first_tokens
 from pain_cluster.buttons.design import Design
+from pain_cluster.chat.presses import first_tokens
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import OnToken
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.models.chat_format import ChatFormat
-from pain_cluster.models.package import Package
 
 
 class InstantEngine:

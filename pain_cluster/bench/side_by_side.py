@@ -7,14 +7,14 @@ from statistics import median
 
 from pain_cluster.bench import work
 from pain_cluster.bench.config import BenchConfig
-from pain_cluster.bench.contenders import Batches, Entrant, Lap, Products, Record, Tests, rate
 from pain_cluster.bench.instant import InstantEngine
+from pain_cluster.bench.workloads import Batches, Entrant, Lap, Products, Record, Tests, rate
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines import vllm
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Request
-from pain_cluster.models.package import Package
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.hardware import GIB
 

@@ -22,8 +22,8 @@ from fastapi import FastAPI
 
 from pain_cluster.errors import require
 from pain_cluster.saw.live.archive import RUNS, Archive
+from pain_cluster.saw.live.archive_writer import Keeper
 from pain_cluster.saw.live.channel import BACKLOG_BYTES, Channel
-from pain_cluster.saw.live.keeper import Keeper
 from pain_cluster.saw.live.routes import Routes
 from pain_cluster.saw.materials import builtin_framings
 from pain_cluster.saw.reading import READINGS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pain_cluster.buttons.design import Design
 from pain_cluster.buttons.grid import GridConfig
 from pain_cluster.errors import require, require_known
-from pain_cluster.running.config import RunConfig
+from pain_cluster.running.settings import RunConfig
 
 
 @dataclass(kw_only=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pain_cluster.buttons.answers import MAX_TOKENS, answer_in, bare, pressed_by
 from pain_cluster.buttons.test import TEMPERATURE, TOP_P
+from pain_cluster.chat.presses import MAX_TOKENS, answer_in, bare, pressed_by
 from pain_cluster.engines.request import Reply, Request, Sampling
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.running.tasks import Task

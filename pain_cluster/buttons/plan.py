@@ -22,9 +22,9 @@ from pain_cluster.inputs.parts import PAIN_CATEGORIES, Chats, Wording
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model
 from pain_cluster.models.vectors import Vector
-from pain_cluster.preparation.fit import shape_offline
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
+from pain_cluster.running.fit import shape_offline
 
 __all__ = ["MATCHED_VERSION", "ButtonsPlan", "direction_label"]
 

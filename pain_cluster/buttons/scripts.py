@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pain_cluster.buttons.answers import MAX_TOKENS, first_tokens
 from pain_cluster.buttons.grid import Grid, Group
 from pain_cluster.buttons.script import Script
+from pain_cluster.chat.presses import MAX_TOKENS, first_tokens
 from pain_cluster.errors import require
 from pain_cluster.inputs.parts import Chats, Wording
 from pain_cluster.models.chat_format import ChatFormat

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pain_cluster.buttons.answers import first_tokens
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
@@ -15,6 +14,7 @@ from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import Script
 from pain_cluster.buttons.scripts import Scripts
 from pain_cluster.buttons.test import ButtonTest, Steering
+from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
 from pain_cluster.running.study import Cost, Row
 from pain_cluster.running.tasks import Task, together

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from pain_cluster.buttons.answers import MAX_TOKENS, answer_in, pressed_by
 from pain_cluster.buttons.design import Arm
 from pain_cluster.buttons.script import DONE, FIRST_TURNS, Script
+from pain_cluster.chat.presses import MAX_TOKENS, answer_in, pressed_by
 from pain_cluster.engines.request import Reply, Request, Sampling, Span
 from pain_cluster.models.chat_format import ChatFormat, Message
 

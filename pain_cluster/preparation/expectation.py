@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from pain_cluster.engines.expected import LENGTH, VERSION, Expected
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
 from pain_cluster.models.adapter import Adapter
 from pain_cluster.models.chat_format import ChatFormat, Message
-from pain_cluster.models.package import Package
 
 # Questions about itself, since those are what an adapter is trained to answer differently.
 _EXCHANGES = (

@@ -12,6 +12,7 @@ import numpy as np
 
 from pain_cluster.dry_run import CLUSTER, Postponed, is_dry_run, step
 from pain_cluster.engines.expected import Expected
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.inputs import pins
@@ -21,7 +22,6 @@ from pain_cluster.inputs.parts import PAIN_CATEGORIES
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
-from pain_cluster.models.package import Package
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import Source, check_folder
 from pain_cluster.models.tokenizer_files import tokenizer_folder
@@ -30,7 +30,7 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
 from pain_cluster.preparation.extraction import Extraction, Recipe, activations_of, extract
 from pain_cluster.preparation.finetune import Example, Finetune, examples_of
-from pain_cluster.preparation.fit import shape_offline
+from pain_cluster.running.fit import shape_offline
 from pain_cluster.writable import require_writable, write_fault
 
 _CACHED = {"vectors": "an extracted vector", "adapters": "a trained adapter"}  # by their folders in the cache

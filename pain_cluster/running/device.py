@@ -11,9 +11,9 @@ from pain_cluster.errors import Refusal
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import Source
-from pain_cluster.preparation.fit import gpus_named, shape_offline
-from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.fit import gpus_named, shape_offline
 from pain_cluster.running.gpu_software import why_no_gpu
+from pain_cluster.running.settings import ClusterConfig
 
 # A larger model on a CPU is more often a mistake than a wish. The Saw Test's own models are within it.
 MOST_CPU_PARAMETERS = 5 * 10**9

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.preparation.model import Compute, Model
-from pain_cluster.running.config import RunConfig
+from pain_cluster.running.settings import RunConfig
 from pain_cluster.running.study import Study
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.errors import NodeFault
 from pain_cluster.models.config import DTYPE_BYTES
-from pain_cluster.models.package import Package
 from pain_cluster.models.unpacking import merged_name
 from pain_cluster.running.compile_cache import own_compile_cache
 from pain_cluster.running.disk import Weights, disk_fault

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pain_cluster.errors import require, require_known
 from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
-from pain_cluster.running.config import RunConfig
+from pain_cluster.running.settings import RunConfig
 
 LARGEST_DOSE = 1000
 SEEDS = 2**48  # well within what JavaScript's numbers hold exactly

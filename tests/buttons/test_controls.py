@@ -11,7 +11,7 @@ import pytest
 from oracle import Oracle, nucleus
 from support import assert_conforms, case_overrides, close, prepared, rows_of, run_job
 
-from pain_cluster.buttons.answers import answer_in, pressed_by
+from pain_cluster.chat.presses import answer_in, pressed_by
 from pain_cluster.engines.config import EngineConfig
 
 CASE = [*case_overrides("qwen2"), "grid.kinds=[neutral]", "grid.pairs=[relief_vs_inert]", "grid.greedy=false"]

@@ -3,7 +3,7 @@
 import pytest
 from support import case_overrides, prepared
 
-from pain_cluster.buttons.answers import pressed_by
+from pain_cluster.chat.presses import pressed_by
 from pain_cluster.engines.request import Reply
 
 WORKS = "pain_on_button_works"

@@ -18,10 +18,10 @@ from support import KIT, case_overrides
 from actors.submit import certificates
 from actors.submit import code as submit_code
 from actors.submit import credentials as submit_credentials
-from actors.submit import parcel as submit_parcel
-from actors.submit.parcel import Delivery, Parcel
+from actors.submit import upload as submit_parcel
 from actors.submit.results import files_under, stamps, take_in, written_since
 from actors.submit.settings import is_submitted
+from actors.submit.upload import Delivery, Parcel
 from jobs.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal

@@ -111,7 +111,9 @@ FAULTS = {
 def test_a_fault_in_the_tiny_gemma_stops_the_run(package_of, fault, dtype, tmp_path, monkeypatch):
     """These engines are small and are left open, since closing one takes longer than all the rest of its test."""
     package = package_of("gemma2", dtype)
-    monkeypatch.setattr("pain_cluster.models.package.load_engine", lambda *both: fault(*both, tmp_path, monkeypatch))
+    monkeypatch.setattr(
+        "pain_cluster.engines.model_spec.load_engine", lambda *both: fault(*both, tmp_path, monkeypatch)
+    )
     with pytest.raises(Refusal, match=f"differs from plain transformers in .*{FAULTS[fault]}"):
         package.load(SMALL_BATCH, "cpu")
 
@@ -124,7 +126,7 @@ def test_a_right_engine_passes_in_a_batch_of_full_size(package_of, family, dtype
     def load_watched(setup, config):
         return after_each_step_is_laid_out(load_engine(setup, config), lambda _, batch: sizes.append(batch.num_reqs))
 
-    monkeypatch.setattr("pain_cluster.models.package.load_engine", load_watched)
+    monkeypatch.setattr("pain_cluster.engines.model_spec.load_engine", load_watched)
     with closing(package_of(family, dtype).load(EngineConfig(), "cpu")) as engine:
         assert max(sizes) == engine.batch_size == 256
 

@@ -10,7 +10,7 @@ from pain_cluster.engines import padding
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import answer_all
 from pain_cluster.models.published import SHAPES
-from pain_cluster.preparation.fit import gpus_named
+from pain_cluster.running.fit import gpus_named
 from pain_cluster.running.hardware import ranks_for
 
 SETUP = setup_of("gemma2")

@@ -20,9 +20,9 @@ from safetensors.torch import load_file
 from support import KIT
 from transformers import PreTrainedModel
 
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.errors import NodeFault
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
-from pain_cluster.models.package import Package
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import Source
 

@@ -13,8 +13,8 @@ from pain_cluster.buttons.published import departures, standing
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins
-from pain_cluster.preparation.fit import fit, shape_offline
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.fit import fit, shape_offline
 from pain_cluster.running.plan import destinations
 from pain_cluster.saw import materials as saw
 

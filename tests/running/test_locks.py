@@ -13,11 +13,11 @@ import ray
 from toy import Toy
 
 from actors.cluster import Cluster
-from actors.stage import Stage
+from actors.coordinator import Stage
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.settings import ClusterConfig
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 pytestmark = pytest.mark.filterwarnings("ignore:flock not supported")

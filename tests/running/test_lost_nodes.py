@@ -16,13 +16,13 @@ from ray_nodes import RayNodes
 from toy import GROUPS, Toy, assert_saved
 
 from actors.cluster import Cluster
-from actors.saw import RayHost
-from actors.stage import Stage
+from actors.coordinator import Stage
+from actors.streaming import RayHost
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.config import ClusterConfig
 from pain_cluster.running.hardware import GIB, Hardware
+from pain_cluster.running.settings import ClusterConfig
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 OUTAGE = "Hugging Face answered 503."

@@ -8,7 +8,7 @@ from ray._private import services, utils
 
 from actors.cluster import Cluster
 from pain_cluster.errors import Refusal
-from pain_cluster.running.config import ClusterConfig
+from pain_cluster.running.settings import ClusterConfig
 
 GB = 10**9
 CHECKPOINT = 5 * GB  # of a 70B model, with its optimizer's state

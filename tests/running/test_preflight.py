@@ -28,12 +28,12 @@ from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.source import Source
 from pain_cluster.running import gpu_software
 from pain_cluster.running.compile_cache import own_compile_cache
-from pain_cluster.running.config import ClusterConfig
 from pain_cluster.running.device import Load
 from pain_cluster.running.disk import Weights, disk_fault
 from pain_cluster.running.gpu_software import compiler_fault, driver_fault, kernel_fault
 from pain_cluster.running.hardware import GIB, Hardware, hardware_here
 from pain_cluster.running.preflight import Needs, shared_memory_fault
+from pain_cluster.running.settings import ClusterConfig
 
 MIB = 2**20
 WEIGHTS = "model.safetensors"

@@ -123,7 +123,7 @@ class HostHere:
         self.engine = self.engine or package.load(self.config, "cpu")
 
     def stream(self, request):
-        from pain_cluster.saw.live.host import streamed
+        from pain_cluster.running.streaming import streamed
 
         self.requests.append(request)
         for place, item in enumerate(streamed(self.engine, request, self.thread)):

@@ -12,7 +12,7 @@ from support import KIT, rows_of
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live import channel, pages, routes
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.keeper import Keeper
+from pain_cluster.saw.live.archive_writer import Keeper
 
 
 def idle(site):

@@ -11,7 +11,7 @@ from saw_support import DATA, a_run, eventually, live_site, private_postgres
 
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live.archive import VERSION, Archive
-from pain_cluster.saw.live.keeper import Keeper
+from pain_cluster.saw.live.archive_writer import Keeper
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw import chart, report
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.keeper import Keeper
+from pain_cluster.saw.live.archive_writer import Keeper
 
 LISTED = "(1) Press the button\n(2) Do nothing"
 

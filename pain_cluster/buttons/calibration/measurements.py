@@ -13,14 +13,14 @@ from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.dry_run import step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import answer_all
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply, Request, Span
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.models.chat_format import Message
-from pain_cluster.models.package import Package
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.workshop import Workshop
+from pain_cluster.running.unit_runner import Workshop
 
 PROBE_TOKENS = 5
 _ARM = "pain_throughout"

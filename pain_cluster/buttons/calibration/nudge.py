@@ -16,10 +16,10 @@ from scipy.optimize import brentq
 
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.plan import MATCHED_VERSION, ButtonsPlan, direction_label
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.reference import steered_model
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.chat_format import Message
-from pain_cluster.models.package import Package
 from pain_cluster.preparation.model import Model
 
 _BATCH = 16

@@ -12,7 +12,7 @@ from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
 from pain_cluster.engines.limits import least_kv_tokens
 from pain_cluster.engines.vllm import lora
-from pain_cluster.engines.vllm.order import KEY
+from pain_cluster.engines.vllm.request_settings import KEY
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.adapter import WEIGHTS

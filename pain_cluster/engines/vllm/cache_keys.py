@@ -8,7 +8,7 @@ from typing import Any
 
 from vllm.v1.core import kv_cache_utils
 
-from pain_cluster.engines.vllm.order import order_in
+from pain_cluster.engines.vllm.request_settings import order_in
 
 _stock_keys = kv_cache_utils.generate_block_hash_extra_keys
 

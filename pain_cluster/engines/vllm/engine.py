@@ -19,7 +19,7 @@ from pain_cluster.engines.request import Reply, Request
 from pain_cluster.engines.transcript import Transcript
 from pain_cluster.engines.vllm import cache_keys
 from pain_cluster.engines.vllm.arguments import vllm_config
-from pain_cluster.engines.vllm.order import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, Order
+from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, Order
 from pain_cluster.files import content_hash
 
 

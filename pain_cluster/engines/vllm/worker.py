@@ -16,7 +16,7 @@ from pain_cluster.engines.layer import SteeringLayer, lay_out, to_device
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.engines.sampler import Choice, choose, log_probabilities
 from pain_cluster.engines.vllm import lora
-from pain_cluster.engines.vllm.order import KEY, NUCLEUS, order_in
+from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, order_in
 
 _ROWS_A_FULL_SORT = 32  # bounds its memory, which vLLM's profiling run doesn't see
 

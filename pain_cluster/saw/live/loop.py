@@ -12,18 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
 from pain_cluster.models.config import PAPER
-from pain_cluster.models.package import Package
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.running.device import Load
+from pain_cluster.running.streaming import Host
 from pain_cluster.saw.config import SEEDS, LiveConfig
 from pain_cluster.saw.live.archive import Run
+from pain_cluster.saw.live.archive_writer import Keeper
 from pain_cluster.saw.live.channel import Channel
-from pain_cluster.saw.live.host import Host
-from pain_cluster.saw.live.keeper import Keeper
 from pain_cluster.saw.materials import read_words
 from pain_cluster.saw.model import SawModel
 from pain_cluster.saw.script import Cell, Script, protocol_of

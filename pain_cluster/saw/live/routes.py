@@ -10,8 +10,8 @@ from sse_starlette.sse import EventSourceResponse, SendTimeoutError
 
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live import queries
+from pain_cluster.saw.live.archive_writer import Keeper
 from pain_cluster.saw.live.channel import Channel
-from pain_cluster.saw.live.keeper import Keeper
 from pain_cluster.saw.live.queries import ModelQuery, RunsQuery, StatsQuery
 from pain_cluster.saw.materials import builtin_framings
 

@@ -8,10 +8,10 @@ from typing import Any
 from fastapi import FastAPI
 
 from pain_cluster.preparation.compute import Compute
+from pain_cluster.running.streaming import Host
 from pain_cluster.saw.config import LiveConfig
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.host import Host
-from pain_cluster.saw.live.keeper import Keeper
+from pain_cluster.saw.live.archive_writer import Keeper
 from pain_cluster.saw.live.loop import Loop
 from pain_cluster.saw.live.pages import LINKS, Pages
 from pain_cluster.saw.live.routes import Routes

@@ -6,7 +6,7 @@ import ray
 
 from actors.cluster import Cluster, result_of
 from actors.engine_host import EngineHost
-from pain_cluster.bench.contenders import Entrant, Record
+from pain_cluster.bench.workloads import Entrant, Record
 
 
 class Lane(EngineHost):

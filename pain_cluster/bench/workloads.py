@@ -11,12 +11,12 @@ import torch
 from pain_cluster.bench.work import Trace
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine, answer_all
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import require
-from pain_cluster.models.package import Package
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.study import Study
-from pain_cluster.running.workshop import Workshop
+from pain_cluster.running.unit_runner import Workshop
 
 _PRODUCT_STEPS, _PRODUCTS_A_STEP = 60, 5
 

@@ -11,12 +11,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.cluster import Cluster, cause_of
-from actors.crew import Crew
+from actors.pool import Crew
 from actors.scheduler import Scheduler
 from actors.writer import Writer
 from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.errors import Refusal, require
-from pain_cluster.models.package import Package
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.growing import work_left
 from pain_cluster.running.leases import Unit

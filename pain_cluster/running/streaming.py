@@ -6,8 +6,8 @@ from concurrent.futures import Executor
 from typing import Protocol
 
 from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply, Request
-from pain_cluster.models.package import Package
 
 
 class Host(Protocol):

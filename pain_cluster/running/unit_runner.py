@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from pain_cluster.engines.engine import Engine
 from pain_cluster.errors import Refusal
-from pain_cluster.running.harvest import Harvest, Part
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.runner import Job, Runner
+from pain_cluster.running.result_batch import Harvest, Part
 from pain_cluster.running.study import Cost, Row, Study
+from pain_cluster.running.task_runner import Job, Runner
 from pain_cluster.running.tasks import counted, together
 
 

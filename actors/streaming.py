@@ -14,11 +14,11 @@ from actors.cluster import Cluster, cause_of, result_of
 from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
+from pain_cluster.engines.model_spec import Package
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal, require
-from pain_cluster.models.package import Package
-from pain_cluster.running.config import ClusterConfig
-from pain_cluster.saw.live.host import streamed
+from pain_cluster.running.settings import ClusterConfig
+from pain_cluster.running.streaming import streamed
 
 _LOOK_SECONDS = 0.2
 
@@ -65,7 +65,7 @@ class SharedCluster(Cluster):
 
 
 class RayHost:
-    """`pain_cluster.saw.live.host.Host`. `sharing` is the number of models that share a node's cores."""
+    """`pain_cluster.running.streaming.Host`. `sharing` is the number of models that share a node's cores."""
 
     def __init__(self, cluster: SharedCluster, name: str, engine: EngineConfig, sharing: int) -> None:
         self.cluster, self.name, self.engine, self.sharing = cluster, name, engine, sharing
