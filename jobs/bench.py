@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.bench.config import MODEL_PARTS, OTHER_PARTS, BenchConfig
 from pain_cluster.outputs import json_object, require_output
 
@@ -43,8 +43,8 @@ def _holds_figures(file: Path) -> bool:
 
 
 def bench(config: BenchConfig) -> None:
-    from jobs.model_job import model_job
-    from jobs.terminal import Terminal
+    from jobs.shared.model_job import model_job
+    from jobs.shared.terminal import Terminal
     from pain_cluster.files import write_json
 
     out, figures = checked_output(config), {}

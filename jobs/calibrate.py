@@ -14,7 +14,7 @@ examples:
 from functools import partial
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.calibration.files import PLOT, RESULT, CalibrationFiles
 from pain_cluster.files import write_json
@@ -31,7 +31,7 @@ def calibrate(config: CalibrateConfig) -> None:
 
 
 def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
-    from jobs.model_job import model_job
+    from jobs.shared.model_job import model_job
     from pain_cluster.buttons.calibration.judge import CRITERIA
     from pain_cluster.buttons.calibration.judge_claude import Claude
     from pain_cluster.buttons.calibration.judge_sheet import Sheet
@@ -63,7 +63,7 @@ def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
 def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
     from rich.table import Table
 
-    from jobs.model_job import TRANSFORMERS, model_job
+    from jobs.shared.model_job import TRANSFORMERS, model_job
     from pain_cluster.buttons.calibration.nudge import checked_prompts, matched_multipliers
     from pain_cluster.buttons.plan import ButtonsPlan
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from omegaconf import MISSING
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.errors import require
 from pain_cluster.inputs.downloads import PaperSource
 from pain_cluster.outputs import require_output

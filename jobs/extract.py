@@ -12,7 +12,7 @@ from operator import methodcaller
 from pathlib import Path
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require, require_known
 from pain_cluster.inputs.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES
@@ -50,7 +50,7 @@ def _vectors_named(config: ExtractConfig) -> dict[str, Path]:
 def extract(config: ExtractConfig) -> None:
     from dataclasses import replace
 
-    from jobs.model_job import TRANSFORMERS, model_job
+    from jobs.shared.model_job import TRANSFORMERS, model_job
     from pain_cluster.models.vectors import read_vector
 
     to, in_use = checked_output(config), _vectors_named(config)

@@ -10,7 +10,7 @@ Then share or copy the two caches that it names, and set HF_HUB_OFFLINE=1 on the
 
 from dataclasses import dataclass
 
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require
 
@@ -23,7 +23,7 @@ class FetchConfig(ButtonsConfig):
 def fetch(config: FetchConfig) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from jobs.model_job import model_job
+    from jobs.shared.model_job import model_job
     from pain_cluster.inputs.config import MaterialsConfig
     from pain_cluster.running.disk import Weights, disk_fault
     from pain_cluster.saw import materials as saw

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require
 from pain_cluster.models.config import PAPER, TRAIN
@@ -63,7 +63,7 @@ def finetune(config: FinetuneCommand) -> None:
     import math
     from statistics import fmean
 
-    from jobs.model_job import TRANSFORMERS, model_job
+    from jobs.shared.model_job import TRANSFORMERS, model_job
     from pain_cluster.files import content_hash, write_bytes
     from pain_cluster.models.adapter import CONFIG, WEIGHTS
     from pain_cluster.preparation.finetune import RECORD

@@ -11,7 +11,7 @@ examples:
 
 from dataclasses import dataclass
 
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require
 
@@ -26,8 +26,8 @@ class LaunchConfig(ButtonsConfig):
 
 
 def launch(points: list[LaunchConfig]) -> None:
-    from jobs.pipeline import run_plans
-    from jobs.terminal import Terminal
+    from jobs.shared.pipeline import run_plans
+    from jobs.shared.terminal import Terminal
     from pain_cluster.buttons.analysis.terminal import first_press_table
     from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
     from pain_cluster.buttons.plan import ButtonsPlan

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from omegaconf import MISSING
 
-from jobs import command
+from jobs.shared import command
 from pain_cluster.errors import require
 
 

@@ -14,13 +14,13 @@ settings:
   model=, engine=, cluster=, workers=, out= and dry_run= are as for jobs.launch.
 """
 
-from jobs import command
+from jobs.shared import command
 from pain_cluster.saw.config import BulkConfig
 
 
 def saw(points: list[BulkConfig]) -> None:
-    from jobs.pipeline import run_plans
-    from jobs.terminal import Terminal
+    from jobs.shared.pipeline import run_plans
+    from jobs.shared.terminal import Terminal
     from pain_cluster.saw.materials import CREDIT
     from pain_cluster.saw.plan import SawPlan
 

@@ -21,8 +21,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from actors.submit.settings import inputs_of
-from jobs import command
-from jobs.values import require_path
+from jobs.shared import command
+from jobs.shared.values import require_path
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.outputs import require_output
@@ -91,7 +91,7 @@ def _is_sqlite(file: Path) -> bool:
 def serve(config: ServeConfig, compose: Compose) -> None:
     from actors.preflight import CheckedCluster, known_device
     from actors.streaming import RayHost, SharedCluster
-    from jobs.terminal import Terminal
+    from jobs.shared.terminal import Terminal
     from pain_cluster.running.device import Load, require_small_on_cpu
 
     _check_database(config)

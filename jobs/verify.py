@@ -13,7 +13,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from actors.submit.settings import inputs_of
-from jobs import command
+from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.verification.bar import Bar
 from pain_cluster.engines.config import EngineConfig
@@ -33,8 +33,8 @@ class VerifyConfig(ButtonsConfig):
 
 
 def verify(config: VerifyConfig) -> None:
-    from jobs.pipeline import run_plans
-    from jobs.terminal import Terminal
+    from jobs.shared.pipeline import run_plans
+    from jobs.shared.terminal import Terminal
     from pain_cluster.buttons.analysis.compare import compare
     from pain_cluster.buttons.analysis.compare_terminal import lines
     from pain_cluster.buttons.analysis.report import Report

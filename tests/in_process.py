@@ -8,9 +8,9 @@ from support import case_overrides
 
 from actors.cluster import Cluster
 from actors.coordinator import Stage
-from jobs.pipeline import run_plans
-from jobs.settings import settings_for
-from jobs.terminal import Terminal
+from jobs.shared.pipeline import run_plans
+from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.running.unit_runner import Workshop

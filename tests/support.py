@@ -61,7 +61,7 @@ class Here:
 
 def prepared(overrides, cache, folder=None):
     """The plan, the model and the study that `jobs.launch OVERRIDES` would run, with no Ray."""
-    from jobs.settings import settings_for
+    from jobs.shared.settings import settings_for
     from pain_cluster.buttons.config import ButtonsConfig
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.preparation.model import Model

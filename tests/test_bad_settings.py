@@ -10,7 +10,6 @@ from operator import getitem
 import numpy as np
 import pytest
 
-from jobs import settings
 from jobs.bench import BenchConfig
 from jobs.calibrate import CalibrateConfig
 from jobs.compare import CompareConfig
@@ -22,6 +21,7 @@ from jobs.launch import LaunchConfig
 from jobs.report import ReportConfig
 from jobs.saw import BulkConfig
 from jobs.serve import ServeConfig
+from jobs.shared import settings
 from jobs.verify import VerifyConfig
 from pain_cluster.buttons.design import Arm, Design, paper_design
 from pain_cluster.errors import Refusal

@@ -10,7 +10,7 @@ from support import Here, case_overrides, prepared
 
 from actors.bench.timing import race
 from actors.cluster import Cluster
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.bench import work
 from pain_cluster.bench import workloads as contenders
 from pain_cluster.bench.config import BenchConfig

@@ -13,8 +13,9 @@ import torch
 from probes import KIT
 from support import Here, case_overrides
 
-from jobs import bench, calibrate, command, compare, export, extract, finetune, report, serve, verify
-from jobs.settings import settings_for
+from jobs import bench, calibrate, compare, export, extract, finetune, report, serve, verify
+from jobs.shared import command
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.calibration.judge import Verdict
 from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Measurements
 from pain_cluster.buttons.calibration.strength import Calibration

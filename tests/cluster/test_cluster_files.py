@@ -23,7 +23,7 @@ from ray.core.generated.instance_manager_pb2 import Instance, NodeKind
 
 from actors.environment import NO_REPORTS
 from actors.metrics import GAUGES
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 
 ROOT = Path(__file__).parents[2]

@@ -22,7 +22,7 @@ from actors.submit import upload as submit_parcel
 from actors.submit.results import files_under, stamps, take_in, written_since
 from actors.submit.settings import is_submitted
 from actors.submit.upload import Delivery, Parcel
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins

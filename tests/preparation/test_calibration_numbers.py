@@ -11,7 +11,7 @@ from support import KIT, Here, case_overrides, prepared, rows_of
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from jobs.calibrate import calibrate
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.calibration.judge import Verdict
 from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Measurements, paper_doses

@@ -11,7 +11,7 @@ import torch
 from probes import KIT
 from support import Here, case_overrides
 
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines.config import EngineConfig

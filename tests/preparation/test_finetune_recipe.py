@@ -9,7 +9,7 @@ from safetensors.torch import load
 from support import KIT, Here
 
 from jobs.finetune import FinetuneCommand, finetune
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.inputs.materials import Materials

@@ -6,7 +6,7 @@ from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
 
 from jobs.fetch import FetchConfig, fetch
 from jobs.launch import LaunchConfig
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures, standing

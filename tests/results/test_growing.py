@@ -11,9 +11,9 @@ from saw.saw_support import DATA, TINY
 from support import KIT, close, rows_in
 
 from actors.submit.results import take_in
-from jobs.pipeline import run_plans
-from jobs.settings import settings_for
-from jobs.terminal import Terminal
+from jobs.shared.pipeline import run_plans
+from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal

@@ -21,10 +21,10 @@ from jobs.calibrate import calibrate
 from jobs.extract import ExtractConfig, extract
 from jobs.finetune import FinetuneCommand, finetune
 from jobs.launch import LaunchConfig, launch
-from jobs.pipeline import run_plans
 from jobs.saw import saw
-from jobs.settings import settings_for
-from jobs.terminal import Terminal
+from jobs.shared.pipeline import run_plans
+from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.plan import ButtonsPlan

@@ -9,9 +9,9 @@ from support import KIT, assert_conforms, case_overrides, rows_in
 
 from actors.cluster import Cluster
 from jobs.fetch import FetchConfig, fetch
-from jobs.pipeline import run_plans
-from jobs.settings import settings_for
-from jobs.terminal import Terminal
+from jobs.shared.pipeline import run_plans
+from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures

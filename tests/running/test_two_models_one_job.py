@@ -8,9 +8,9 @@ import ray
 from support import assert_conforms, case_overrides, rows_in, with_checks_cached
 
 from actors.title import titled
-from jobs.pipeline import run_plans
-from jobs.settings import settings_for
-from jobs.terminal import Terminal
+from jobs.shared.pipeline import run_plans
+from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.study import ButtonStudy

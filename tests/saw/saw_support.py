@@ -22,7 +22,7 @@ from programs import missing
 from support import KIT, Here
 
 from jobs.serve import ServeConfig, served
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.live.archive import Run
 

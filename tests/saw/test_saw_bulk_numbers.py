@@ -14,7 +14,7 @@ from saw_support import DATA, TINY, prepared
 from scipy import stats
 from support import KIT
 
-from jobs.settings import settings_for
+from jobs.shared.settings import settings_for
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw import materials, report

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
-from jobs.checks import check_engine, postpone_if_elsewhere
-from jobs.terminal import Terminal
+from jobs.shared.checks import check_engine, postpone_if_elsewhere
+from jobs.shared.terminal import Terminal
 from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.inputs.materials import Materials

@@ -8,7 +8,7 @@ from typing import Any
 
 from actors.cluster import Cluster
 from actors.coordinator import Stage
-from jobs.terminal import Terminal
+from jobs.shared.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.errors import Refusal
 from pain_cluster.preparation.model import Model

@@ -1,0 +1,161 @@
+"""From plans to finished run folders: check, prepare, run what is missing, merge. Any experiment goes through it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from actors.cluster import Cluster
+from actors.preflight import CheckedCluster, known_device
+from jobs.shared.checks import check_engine, postpone_if_elsewhere
+from jobs.shared.execution import Run, Watch, require_whole, run_stage
+from jobs.shared.terminal import Terminal
+from pain_cluster.dry_run import checking, step
+from pain_cluster.engines.model_spec import node_cache
+from pain_cluster.preparation.compute import Compute, NoCluster
+from pain_cluster.preparation.forecast import downloads_adapter
+from pain_cluster.preparation.model import Model
+from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.device import Load
+from pain_cluster.running.growing import places_to_grow, tests_left
+from pain_cluster.running.plan import Plan, destinations
+from pain_cluster.running.resuming import pinned, require_same_model
+from pain_cluster.writable import require_writable
+
+
+def run_plans(
+    plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = None, gpus: str | None = None
+) -> list[RunFolder]:
+    """Gives the finished folders, or none in a dry run. The first plan's `cluster` and `dry_run` hold for all.
+
+    A dry run takes the same checks as a launch, and writes nothing. `gpus` names those of one node, for a dry run
+    to plan for.
+    """
+    config = plans[0].config
+    places = places_to_grow(plans, destinations(plans))
+    cluster = Cluster(config.cluster, terminal.say)
+    device = known_device(cluster, gpus)
+    for plan, place in zip(plans, places, strict=True):
+        forecast = Load(plan.config.model, plan.config.engine).forecast(config.cluster, device, gpus)
+        terminal.plan(plan.config.summary() | forecast | plan.summary() | {"results": place})
+
+    folders = [_folder_at(place, terminal) for place in places]
+    stored = [folder for folder, place in zip(folders, places, strict=True) if "://" in place]
+    # A store can be read only under its lock, which a dry run doesn't take.
+    readable = [None if config.dry_run and folder in stored else folder for folder in folders]
+    with ExitStack() as stack:
+        stack.callback(cluster.close)
+        with checking(config.dry_run) as checks:
+            for plan, folder in zip(plans, folders, strict=True):
+                if folder not in stored:
+                    folder.require_identity(_known_identity(plan))
+                    require_writable("out", folder.path, "the results")
+            # A new folder waits for its lock, so that a mistake leaves none.
+            begun = [folder for folder in folders if folder in stored or folder.description_file.exists()]
+            if not config.dry_run:
+                _hold(plans, folders, begun, stack)
+            loads = _loads(plans, readable, terminal)
+            unfinished = [
+                load
+                for load, plan, folder in zip(loads, plans, readable, strict=True)
+                if folder and tests_left(plan, folder) > 0
+            ]
+            checked = CheckedCluster(cluster, loads, terminal.show)
+            large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)
+            if not config.dry_run and (device or large):  # otherwise mistakes are found before the cluster is joined
+                checked.admit(unfinished)
+            models = _checked_models(plans, loads, readable, NoCluster(device) if config.dry_run else checked, device)
+        if config.dry_run:
+            terminal.show(checks.summary())
+            return []
+        if checks.skipped:  # a large download waits until all else has passed, the nodes included
+            checked.check(unfinished)
+            models = _checked_models(plans, loads, readable, checked, device)
+        _hold(plans, folders, [folder for folder in folders if folder not in begun], stack)
+        log = folders[0].path / "launch.log"
+        terminal.show({"log": str(log)})
+        stack.enter_context(terminal.noise_to(log))
+        stack.enter_context(cluster)  # so that it ends while its noise still goes to the log
+
+        for folder, model in zip(folders, models, strict=True):
+            require_same_model(folder, revision=model.source.revision, dtype=model.dtype)
+        checked.check(unfinished)
+        stages: dict[object, list[Run]] = defaultdict(list)
+        for plan, folder, model in zip(plans, folders, models, strict=True):
+            run = Run(plan, folder, model, plan.study(model))
+            folder.require_identity(plan.identity)
+            stages[model.bare_package().key, astuple(plan.config.engine), plan.config.workers].append(run)
+        for runs in stages.values():
+            run_stage(runs, cluster, terminal, watch)
+    require_whole(folders)
+    for place in places:
+        if "://" in place:
+            terminal.say(f"The results are in {place}. The file named below is a copy.")
+    return folders
+
+
+def _folder_at(place: str, terminal: Terminal) -> RunFolder:
+    if "://" not in place:
+        return RunFolder(Path(place).expanduser().resolve())
+    from pain_cluster.results.stored_folder import StoredFolder
+
+    return StoredFolder(place, node_cache() / "stored", terminal.say)
+
+
+def _hold(plans: Sequence[Plan], folders: list[RunFolder], chosen: list[RunFolder], stack: ExitStack) -> None:
+    for plan, folder in zip(plans, folders, strict=True):
+        if folder in chosen:
+            stack.enter_context(folder.locked())
+            folder.require_identity(plan.identity)
+
+
+def _loads(plans: Sequence[Plan], folders: Sequence[RunFolder | None], terminal: Terminal) -> list[Load]:
+    """One for each plan, at its run's revision. Equal ones are one object, which asks the Hub once."""
+    models = pinned([plan.config.model for plan in plans], folders, terminal.say)
+    loads = [Load(model, plan.config.engine) for model, plan in zip(models, plans, strict=True)]
+    return [loads[loads.index(load)] for load in loads]
+
+
+def _known_identity(plan: Plan) -> dict[str, Any]:
+    """A plan may say what it knows of its identity before `study`, if that is more or less than `identity` holds."""
+    return plan.known_identity() if hasattr(plan, "known_identity") else plan.identity
+
+
+def _checked_models(
+    plans: Sequence[Plan],
+    loads: Sequence[Load],
+    folders: Sequence[RunFolder | None],
+    compute: Compute,
+    device: str | None,
+) -> list[Model]:
+    """One for each plan, unless a step was skipped."""
+    known: dict[str, Model] = {}
+    models = []
+    for plan, load, folder in zip(plans, loads, folders, strict=True):
+        config = plan.config
+        key = repr((load.model, config.materials, config.cache))
+        with step("the model and the experiment"):
+            postpone_if_elsewhere(config)
+            if key not in known:
+                known[key] = _model_at(load.model.revision, plan, compute)
+            models.append(model := known[key])
+            with step("the experiment"):
+                plan.check(model)
+            check_engine(config.engine, model)
+            model.check_cache()
+            if folder and folder.description_file.exists():
+                require_same_model(folder, **model.known_identity(device))
+                folder.require_identity(_known_identity(plan))
+    return models
+
+
+def _model_at(revision: str | None, plan: Plan, compute: Compute) -> Model:
+    """The settings that are recorded and judged stay as the user gave them."""
+    settings = plan.config.model
+    given, settings.revision = settings.revision, revision
+    try:
+        return plan.model(compute)
+    finally:
+        settings.revision = given
