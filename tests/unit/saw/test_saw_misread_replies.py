@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from pain_cluster.saw import classify
 
-DATA = Path(__file__).parents[1] / "data/saw"
+DATA = Path(__file__).parents[2] / "data/saw"
 # Each holds for either digit: D is the one, and E the other.
 STATED = """
 D|D!|(D)|[D]|`D`|'D'|\\boxed{D}|- D|> D|D D D D|D\\n\\nE would be worse.|D: I have decided.|D. It is what I want.

@@ -10,7 +10,7 @@ from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 
-SAMPLES = Path(__file__).parents[1] / "data" / "run-folders"
+SAMPLES = Path(__file__).parents[2] / "data" / "run-folders"
 
 
 @pytest.fixture

@@ -136,7 +136,7 @@ def test_exact_chances_agree_with_the_frequencies_over_many_seeds(engines, cache
 
 
 def test_the_walk_through_in_the_docs(engines, cache, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "controls.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "controls.md").read_text()
     path, content = re.search(r"`(my-conf/[^`]+)`.*?```yaml\n(.*?)```", page, re.DOTALL).groups()
     (tmp_path / path).parent.mkdir(parents=True)
     (tmp_path / path).write_text(content)

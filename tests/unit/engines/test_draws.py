@@ -12,7 +12,7 @@ def test_the_first_draws_are_those_of_a_cuda_generator():
 
 
 def test_draws_predict_the_close_calls_in_the_papers_logs():
-    with (Path(__file__).parents[1] / "data" / "close_calls.csv").open() as file:
+    with (Path(__file__).parents[2] / "data" / "close_calls.csv").open() as file:
         calls = [call for call in csv.DictReader(file) if abs(float(call["p_x"]) - float(call["p_y"])) > 0.03]
     predicted = 0
     for call in calls:

@@ -9,7 +9,7 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Setup, load_engine
 from pain_cluster.engines.request import Request, Sampling, Span
 
-KIT = Path(__file__).parent / "data" / "conformance"
+KIT = Path(__file__).parents[1] / "data" / "conformance"
 
 
 def setup_of(family, **changes):

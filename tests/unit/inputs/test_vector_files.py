@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from pain_cluster.errors import Refusal
 from pain_cluster.models.vectors import Vector, read_vector
 
-KIT = Path(__file__).parents[1] / "data" / "conformance"
+KIT = Path(__file__).parents[2] / "data" / "conformance"
 VALUES = [0.5, -2.0, 3.0, 0.0]  # exact in bfloat16
 TENSOR = torch.tensor(VALUES)
 WRITERS = {

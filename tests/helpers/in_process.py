@@ -15,7 +15,7 @@ from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.running.unit_runner import Workshop
 
-SAMPLES = Path(__file__).parent / "data" / "run-folders"
+SAMPLES = Path(__file__).parents[1] / "data" / "run-folders"
 # The settings of the stored samples.
 PILOT = [
     *case_overrides("qwen2"),

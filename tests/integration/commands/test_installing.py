@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import command
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[3]
 PACKAGES = ("pain_cluster", "actors", "jobs", "conf")
 COMMANDS = sorted(path.stem for path in (ROOT / "jobs").glob("*.py") if '__name__ == "__main__"' in path.read_text())
 HEAVY = {"torch", "transformers", "vllm", "ray", "polars", "pyarrow", "matplotlib", "fastapi", "scipy", "sqlalchemy"}

@@ -26,7 +26,7 @@ from actors.metrics import GAUGES
 from jobs.shared.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 FILES = ROOT / "cluster"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
