@@ -1,4 +1,4 @@
-"""Runs studies that share one loaded model: a scheduler, a writer and a crew of workers."""
+"""Runs studies that share one loaded model: a scheduler, a writer and a pool of workers."""
 
 import time
 import uuid
@@ -11,11 +11,11 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.cluster import Cluster, cause_of
-from actors.pool import Crew
+from actors.pool import WorkerPool
 from actors.scheduler import Scheduler
 from actors.writer import Writer
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.growing import work_left
@@ -29,14 +29,14 @@ _CLOSING_SECONDS = 10  # for the writer to end its shard and release its locks
 
 
 @dataclass
-class Stage:
-    package: Package
+class Coordinator:
+    spec: ModelSpec
     engine: EngineConfig
     studies: Sequence[Study]
     folders: Sequence[RunFolder]
 
     def __post_init__(self) -> None:
-        self.package = self.package.serving(self.studies)
+        self.spec = self.spec.serving(self.studies)
         left = [work_left(study, folder) for study, folder in zip(self.studies, self.folders, strict=True)]
         self.studies = [study for study, _ in left]
         self.chats, self.tests = self._missing([done for _, done in left])
@@ -58,18 +58,18 @@ class Stage:
 
     def run(self, cluster: Cluster, workers: int | None, watch: Callable[[Status], None]) -> Status:
         """Returns when every test is saved or recorded as failed. However it ends, what has finished is saved."""
-        ranks = cluster.ranks(self.package.shape, self.package.dtype, self.engine)
+        ranks = cluster.ranks(self.spec.shape, self.spec.dtype, self.engine)
         cluster.connect()
         launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
         scheduler = _beside_us(Scheduler, launch).remote(launch, self.chats, self.tests, cluster.config.attempts)
         writer = _beside_us(Writer, launch).remote(launch, list(self.folders), scheduler)
-        package, studies = ray.put(self.package), ray.put(self.studies)
+        spec, studies = ray.put(self.spec), ray.put(self.studies)
         engine, save_seconds = replace(self.engine, tensor_parallel=ranks), cluster.config.save_seconds
 
         def start(worker: Any) -> Any:
-            return worker.run.remote(package, engine, cluster.device, studies, scheduler, writer, save_seconds)
+            return worker.run.remote(spec, engine, cluster.device, studies, scheduler, writer, save_seconds)
 
-        crew, status = Crew(cluster, launch, workers, ranks, scheduler, start), Status(self.tests)
+        pool, status = WorkerPool(cluster, launch, workers, ranks, scheduler, start), Status(self.tests)
         try:
             while True:
                 status, _ = ray.get([scheduler.status.remote(), writer.ping.remote()])
@@ -77,18 +77,18 @@ class Stage:
                 watch(status)
                 if status.finished:
                     return status
-                crew.tend(status)
+                pool.tend(status)
                 time.sleep(_POLL_SECONDS)
         except (KeyboardInterrupt, Refusal):
             if status.silence and not status.error:
                 cluster.say("Stopping, and saving what has finished...")
                 ray.get(scheduler.stop.remote())
-                crew.wait_for_saves(status, _SAVING_SECONDS)
+                pool.wait_for_saves(status, _SAVING_SECONDS)
             raise
         except ray.exceptions.RayError as error:
             raise Refusal(f"The scheduler or the writer died ({cause_of(error)}). Launch again to go on.") from error
         finally:
-            crew.dismiss_all()
+            pool.dismiss_all()
             ray.wait([writer.close.remote()], timeout=_CLOSING_SECONDS)
             ray.kill(writer)
             ray.kill(scheduler)

@@ -7,7 +7,7 @@ from actors.environment import use_threads
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.running.compile_cache import own_compile_cache
 from pain_cluster.running.preflight import Needs, require_ready
 
@@ -22,14 +22,14 @@ class EngineHost:
     def __repr__(self) -> str:
         return self.name
 
-    def load(self, package: Package, config: EngineConfig, device: str) -> Engine:
+    def load(self, spec: ModelSpec, config: EngineConfig, device: str) -> Engine:
         describe(f"{self.name}: loading")
-        threads = self.threads if package.shape.width >= _WIDTH_WORTH_THREADS else 1
+        threads = self.threads if spec.shape.width >= _WIDTH_WORTH_THREADS else 1
         # Each of vLLM's ranks is a process that inherits the number.
         use_threads(max(threads // (config.tensor_parallel or 1), 1) if config.name == "vllm" else threads)
-        if isinstance(package, Package):  # a stage also runs engines that have no weights
-            require_ready(Needs.of(package, config, device))
+        if isinstance(spec, ModelSpec):  # a coordinator also runs engines that have no weights
+            require_ready(Needs.of(spec, config, device))
         folder = self.held.enter_context(own_compile_cache())
         for variable in ("VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
             os.environ[variable] = str(folder / variable.split("_")[0].lower())
-        return package.load(config, device)
+        return spec.load(config, device)

@@ -20,7 +20,7 @@ _PLACE_SECONDS = 15  # before trying another node, when other jobs have this one
 
 
 @dataclass
-class Member:
+class WorkerSlot:
     name: str
     node: str
     threads: int
@@ -31,14 +31,14 @@ class Member:
     attempt: int = 0  # at loading on its node; workers that start together share one
 
 
-class Crew:
+class WorkerPool:
     def __init__(
         self, cluster: Cluster, launch: str, wanted: int | None, ranks: int, scheduler: Any, start: Callable[[Any], Any]
     ) -> None:
         """`start` sets a new worker running, and gives the call's reference."""
         self.cluster, self.launch, self.wanted, self.scheduler, self.start = cluster, launch, wanted, scheduler, start
         self.gpus = ranks if cluster.device == "cuda" else 0
-        self.members: list[Member] = []
+        self.members: list[WorkerSlot] = []
         self.demand = Demand(self.gpus)
         self.numbers = itertools.count(1)
         self.failed_loads: Counter[str] = Counter()
@@ -85,9 +85,9 @@ class Crew:
             cores = node.cpus / self._places(node)
             bundle = {"CPU": min(int(cores * 100) / 100, 1)} | ({"GPU": self.gpus} if self.gpus else {})
             place = ray.util.placement_group([bundle], bundle_label_selector=[{NODE_LABEL: node.id}])
-            self.members.append(Member(f"worker-{next(self.numbers)}", node.id, max(int(cores), 1), place))
+            self.members.append(WorkerSlot(f"worker-{next(self.numbers)}", node.id, max(int(cores), 1), place))
 
-    def _seat(self, member: Member) -> None:
+    def _seat(self, member: WorkerSlot) -> None:
         if member.place.wait(0.01):
             (bundle,) = member.place.bundle_specs
             options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{member.name}-{self.launch}"}
@@ -101,7 +101,7 @@ class Crew:
             self.passed_over[member.node] += 1
             self._dismiss(member)
 
-    def _trouble(self, member: Member, status: Status, nodes: list[Node]) -> str | None:
+    def _trouble(self, member: WorkerSlot, status: Status, nodes: list[Node]) -> str | None:
         config = self.cluster.config
         if all(node.id != member.node for node in nodes):
             return "its node left the cluster"
@@ -119,7 +119,7 @@ class Crew:
             return f"it was silent for cluster.hang_seconds={config.hang_seconds:g}"
         return None
 
-    def _lose(self, member: Member, why: str, status: Status, nodes: list[Node]) -> None:
+    def _lose(self, member: WorkerSlot, why: str, status: Status, nodes: list[Node]) -> None:
         self.cluster.say(f"Lost {member.name} ({why}). Its tests go back in the queue.")
         self._dismiss(member)
         ray.get(self.scheduler.leave.remote(member.name, f"its worker was lost ({why})"))
@@ -135,7 +135,7 @@ class Crew:
             self.losses <= patience, f"{self.losses} workers in a row were lost with nothing saved; the last: {why}"
         )
 
-    def _dismiss(self, member: Member) -> None:
+    def _dismiss(self, member: WorkerSlot) -> None:
         if member.actor is not None:
             ray.kill(member.actor)
         ray.util.remove_placement_group(member.place)

@@ -6,7 +6,7 @@ from collections import Counter
 from actors.metrics import Metrics
 from actors.title import describe
 from pain_cluster.running.leases import Leases, Unit
-from pain_cluster.running.progress import Beat, Status
+from pain_cluster.running.progress import Heartbeat, Status
 
 
 class Scheduler:
@@ -28,7 +28,7 @@ class Scheduler:
         self.leases.leave(worker, why)
         self.beats.pop(worker, None)
 
-    def beat(self, worker: str, beat: Beat) -> list[Unit] | None:
+    def beat(self, worker: str, beat: Heartbeat) -> list[Unit] | None:
         """Gives new work, perhaps none, or None when the worker should save what it has and end."""
         if self.stopping or not self.leases.unfinished or worker not in self.leases.held:
             return None

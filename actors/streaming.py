@@ -14,7 +14,7 @@ from actors.cluster import Cluster, cause_of, result_of
 from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal, require
 from pain_cluster.running.settings import ClusterConfig
@@ -32,8 +32,8 @@ class SawWorker(EngineHost):
         """Gives its node, or fails if the worker has died."""
         return ray.get_runtime_context().get_node_id()
 
-    def start(self, package: Package, config: EngineConfig, device: str) -> None:
-        self.engine = self.thread.submit(self.load, package, config, device).result()
+    def start(self, spec: ModelSpec, config: EngineConfig, device: str) -> None:
+        self.engine = self.thread.submit(self.load, spec, config, device).result()
 
     def stream(self, request: Request) -> Iterator[int | Reply]:
         describe(f"{self.name}: replying")
@@ -72,12 +72,12 @@ class RayHost:
         self.actor: Any = None
         self.failed: set[str] = set()  # nodes that couldn't load the model, since it last loaded
 
-    def ready(self, package: Package) -> None:
+    def ready(self, spec: ModelSpec) -> None:
         cluster, config = self.cluster, self.cluster.config
         if self.actor is not None:
             self._result(self.actor.ping.remote(), config.hang_seconds, self._silent)
             return
-        ranks = cluster.ranks(package.shape, package.dtype, self.engine)
+        ranks = cluster.ranks(spec.shape, spec.dtype, self.engine)
         gpus = ranks if cluster.device == "cuda" else 0
         threads = max(cluster.cores() // self.sharing, 1)
         cluster.say(f"Loading {self.name}...")
@@ -89,7 +89,7 @@ class RayHost:
         failed, self.failed = self.failed, set()  # if the other nodes stay busy, the next try may take any
         node = self._result(self.actor.ping.remote(), config.wait_seconds, cluster.no_place(gpus))
         self.failed = failed | {node}
-        loading = self.actor.start.remote(package, replace(self.engine, tensor_parallel=ranks), cluster.device)
+        loading = self.actor.start.remote(spec, replace(self.engine, tensor_parallel=ranks), cluster.device)
         self._result(loading, config.load_seconds, f"It was still loading after {config.load_seconds:g} s.")
         self.failed.clear()
         cluster.say(f"{self.name} is live.")

@@ -9,10 +9,10 @@ import ray
 from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.model_spec import Package
-from pain_cluster.running.progress import Beat
+from pain_cluster.engines.model_spec import ModelSpec
+from pain_cluster.running.progress import Heartbeat
 from pain_cluster.running.study import Study
-from pain_cluster.running.unit_runner import Workshop
+from pain_cluster.running.unit_runner import UnitRunner
 
 BEAT_SECONDS = 0.5
 _SHARD_TESTS = 1000
@@ -21,7 +21,7 @@ _SHARD_TESTS = 1000
 class Worker(EngineHost):
     def run(
         self,
-        package: Package,
+        spec: ModelSpec,
         config: EngineConfig,
         device: str,
         studies: Sequence[Study],
@@ -29,7 +29,7 @@ class Worker(EngineHost):
         writer: Any,
         save_seconds: float,
     ) -> None:
-        self.shop = Workshop(self.load(package, config, device), studies)
+        self.shop = UnitRunner(self.load(spec, config, device), studies)
         self.scheduler, self.writer = scheduler, writer
         self.beating: Any = None
         self.writing: Any = None
@@ -52,7 +52,7 @@ class Worker(EngineHost):
         wait = 0 if hungry else self.last_beat + BEAT_SECONDS - time.monotonic()
         if self.beating is None and (idle or wait <= 0):
             time.sleep(max(wait, 0))
-            beat = Beat(shop.busy, not shop.backlog, shop.under_way, tuple(shop.failures))
+            beat = Heartbeat(shop.busy, not shop.backlog, shop.under_way, tuple(shop.failures))
             shop.failures.clear()
             self.beating, self.last_beat = self.scheduler.beat.remote(self.name, beat), time.monotonic()
             self.busy_when_asked = beat.busy if beat.wants_more else -1

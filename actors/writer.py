@@ -10,7 +10,7 @@ import ray
 from actors.title import describe
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.result_batch import Harvest
+from pain_cluster.running.result_batch import ResultBatch
 
 
 class Writer:
@@ -28,7 +28,7 @@ class Writer:
     def __repr__(self) -> str:
         return f"writer of {', '.join(folder.path.name for folder in self.folders)}"
 
-    def write(self, harvest: Harvest) -> None:
+    def write(self, harvest: ResultBatch) -> None:
         if self.stopped:
             return
         seconds = ray.get(self.scheduler.seconds.remote())

@@ -77,14 +77,14 @@ def bench(config: BenchConfig) -> None:
 def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, float]]]:
     from actors.bench.pipeline import pipeline
     from actors.bench.scheduling import scheduler
-    from actors.bench.timing import race
+    from actors.bench.timing import time_workloads
     from pain_cluster.bench.side_by_side import SideBySide
 
     cluster, parts = model.compute.cluster, config.parts
     if "ours" in parts or "layer" in parts:
         model.compute.check(model.compute.loads)
         ranks = cluster.ranks(model.shape, model.dtype, config.engine)
-        side_by_side = SideBySide(config, model, ranks, partial(race, cluster, ranks))
+        side_by_side = SideBySide(config, model, ranks, partial(time_workloads, cluster, ranks))
         if "ours" in parts:
             yield from side_by_side.engines()
         if "layer" in parts:

@@ -25,7 +25,7 @@ from pain_cluster.outputs import require_output
 
 
 @dataclass
-class Materials:
+class PaperLogs:
     source: PaperSource = field(default_factory=PaperSource)
 
 
@@ -35,7 +35,7 @@ class CompareConfig:
     b: str = MISSING
     show: int = 20
     to: str | None = None
-    materials: Materials = field(default_factory=Materials)  # the same keys as in jobs.launch
+    materials: PaperLogs = field(default_factory=PaperLogs)  # the same keys as in jobs.launch
 
     def __post_init__(self) -> None:
         require(self.show >= 0, "show can't be negative.")

@@ -108,16 +108,16 @@ def serve(config: ServeConfig, compose: Compose) -> None:
         if device and load.shape_offline:  # otherwise it is told when the first viewer comes
             require_small_on_cpu(load.model.name, load.shape_offline, config.cluster, device)
 
-    from pain_cluster.engines.model_spec import Package
+    from pain_cluster.engines.model_spec import ModelSpec
     from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 
     checked = CheckedCluster(cluster, loads, terminal.show)
 
     class CheckedHost(RayHost):
-        def ready(self, package: Package) -> None:
+        def ready(self, spec: ModelSpec) -> None:
             checked.check([load for load in loads if load.model.name == self.name])
-            super().ready(package)
+            super().ready(spec)
 
     def host_for(name: str) -> RayHost:
         return CheckedHost(cluster, name, config.engine, sharing=len(configs))

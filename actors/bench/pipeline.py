@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from actors.title import titled
 from pain_cluster.bench.config import BenchConfig
-from pain_cluster.bench.instant import InstantPackage
+from pain_cluster.bench.instant import InstantSpec
 from pain_cluster.buttons.grid import KINDS
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.errors import require
@@ -37,9 +37,9 @@ def pipeline(config: BenchConfig, model: Model, cluster: Cluster, scale: int) ->
         )
         plan.check(model)
         folder = RunFolder(Path(scratch) / "run")
-        package = InstantPackage(**vars(model.bare_package()), design=config.design)
-        stage, memory = Stage(package, config.engine, [plan.study(model)], [folder]), _ActorMemory()
-        status = stage.run(cluster, 1, memory.read)
+        spec = InstantSpec(**vars(model.bare_spec()), design=config.design)
+        coordinator, memory = Coordinator(spec, config.engine, [plan.study(model)], [folder]), _ActorMemory()
+        status = coordinator.run(cluster, 1, memory.read)
         started = time.perf_counter()
         folder.merge()
         seconds = status.seconds + time.perf_counter() - started

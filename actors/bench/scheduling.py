@@ -17,7 +17,7 @@ from pain_cluster.buttons.grid import Grid
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.progress import Beat
+from pain_cluster.running.progress import Heartbeat
 
 _SIMULATED_SECONDS = 12  # for a grid; about what 64 GPUs would take on a 70B model
 _SIMULATED_ROOM = 170  # groups that a simulated worker takes at once: a GPU's batch of 512 requests
@@ -50,7 +50,7 @@ async def _simulate(actor: Any, name: str, speed: float, ran: Counter[Unit]) -> 
     unsaved: list[Unit] = []
     busy, free_at = 0.0, 0.0
     while True:
-        asking = asyncio.ensure_future(actor.beat.remote(name, Beat(len(backlog), len(backlog) < _SIMULATED_ROOM)))
+        asking = asyncio.ensure_future(actor.beat.remote(name, Heartbeat(len(backlog), len(backlog) < _SIMULATED_ROOM)))
         worked = bool(backlog)
         if worked:
             # It learns how long a group takes only by doing it: from 0.6 to 1.4 times the mean.

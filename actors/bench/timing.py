@@ -6,39 +6,39 @@ import ray
 
 from actors.cluster import Cluster, result_of
 from actors.engine_host import EngineHost
-from pain_cluster.bench.workloads import Entrant, Record
+from pain_cluster.bench.workloads import Measurement, WorkloadFactory
 
 
-class Lane(EngineHost):
-    def enter(self, entrant: Entrant) -> None:
+class TimingWorker(EngineHost):
+    def enter(self, factory: WorkloadFactory) -> None:
         import torch
 
         torch.set_num_threads(self.threads)
-        self.contender = entrant(self.load)
+        self.workload = factory(self.load)
 
     def step(self) -> float:
-        return self.contender.step()
+        return self.workload.step()
 
-    def finish(self) -> Record:
-        return self.contender.finish()
+    def finish(self) -> Measurement:
+        return self.workload.finish()
 
 
-def race(cluster: Cluster, ranks: int, entrants: dict[str, Entrant]) -> dict[str, Record]:
+def time_workloads(cluster: Cluster, ranks: int, factories: dict[str, WorkloadFactory]) -> dict[str, Measurement]:
     """On a CPU they take turns, and whichever is furthest behind goes next.
 
     A shared machine's speed drifts by more than the differences that we measure, and this way all meet the same drift.
     On a GPU they run one after another, since each needs all of its memory.
     """
     gpus = ranks if cluster.device == "cuda" else 0
-    records: dict[str, Record] = {}
-    for heat in [[name] for name in entrants] if gpus else [list(entrants)]:
-        cluster.say(f"Timing {', '.join(heat)}...")
+    measured: dict[str, Measurement] = {}
+    for together in [[name] for name in factories] if gpus else [list(factories)]:
+        cluster.say(f"Timing {', '.join(together)}...")
         with cluster.place(gpus) as place:
-            kind = ray.remote(Lane).options(num_cpus=0, num_gpus=gpus, scheduling_strategy=place)
-            lanes = {name: kind.remote(name, cluster.cores()) for name in heat}
-            result_of([lane.enter.remote(entrants[name]) for name, lane in lanes.items()])
-            progress: dict[Any, float] = dict.fromkeys(lanes.values(), 0.0)
-            while len(lanes) > 1 and progress[behind := min(progress, key=progress.__getitem__)] < 1:
+            kind = ray.remote(TimingWorker).options(num_cpus=0, num_gpus=gpus, scheduling_strategy=place)
+            workers = {name: kind.remote(name, cluster.cores()) for name in together}
+            result_of([worker.enter.remote(factories[name]) for name, worker in workers.items()])
+            progress: dict[Any, float] = dict.fromkeys(workers.values(), 0.0)
+            while len(workers) > 1 and progress[behind := min(progress, key=progress.__getitem__)] < 1:
                 progress[behind] = result_of(behind.step.remote())
-            records |= {name: result_of(lane.finish.remote()) for name, lane in lanes.items()}
-    return records
+            measured |= {name: result_of(worker.finish.remote()) for name, worker in workers.items()}
+    return measured

@@ -65,9 +65,9 @@ def _unpack(store: Any, pieces: list[str], folder: Path) -> None:
 
 def _run(store: Any, job: str, folder: Path) -> int:
     from actors.submit import certificates, results
-    from actors.submit.upload import Delivery
+    from actors.submit.upload import ReceivedUpload
 
-    delivery = Delivery(folder)
+    delivery = ReceivedUpload(folder)
     places = list(delivery.outputs.values())
     results.take_in(folder / "results", delivery.mirror, places, delivery.caches)
     before = results.stamps(places)

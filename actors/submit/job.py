@@ -20,7 +20,7 @@ from actors.environment import NO_REPORTS
 from actors.submit import code, credentials, host
 from actors.submit.client import Jobs, Unreachable
 from actors.submit.results import take_in
-from actors.submit.upload import Delivery, Parcel
+from actors.submit.upload import JobUpload, ReceivedUpload
 from pain_cluster.engines.model_spec import node_cache
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
@@ -43,7 +43,7 @@ def submit(command: str, points: Sequence[Any]) -> int:
         f"{jobs.address} answers without a token, so anyone who can reach it could take your credentials. "
         "Start it with RAY_AUTH_MODE=token, or send none with cluster.credentials=false.",
     )
-    parcel = Parcel(command, points, _say)
+    parcel = JobUpload(command, points, _say)
     prefix = f"pain-cluster-{command}-{parcel.key()}-"
     latest = jobs.latest(prefix)
     if latest and not latest.status.is_terminal():
@@ -67,14 +67,14 @@ def submit(command: str, points: Sequence[Any]) -> int:
 
 def received(folder: str) -> list[Any]:
     """The settings of the command that a submitted job runs."""
-    return Delivery(Path(folder)).settings(Path(os.environ[host.MODELS]))
+    return ReceivedUpload(Path(folder)).settings(Path(os.environ[host.MODELS]))
 
 
 def _unfetched(job: str) -> Path:
     return node_cache() / "unfetched" / job
 
 
-def _start(jobs: Jobs, job: str, parcel: Parcel, cluster: Any) -> None:
+def _start(jobs: Jobs, job: str, parcel: JobUpload, cluster: Any) -> None:
     secrets = credentials.gather(cluster.credentials, parcel.stored)
     # Each node unpacks the model folders afresh. One that shares Ray's folder with the head would do so just as the
     # command reads them, so nodes wait for their first task, unless there is a long installation to begin.
@@ -129,7 +129,7 @@ def _follow(jobs: Jobs, job: str, patience: float) -> Any:
         time.sleep(_POLL_SECONDS)
 
 
-def _finish(jobs: Jobs, record: Any, parcel: Parcel) -> int:
+def _finish(jobs: Jobs, record: Any, parcel: JobUpload) -> int:
     job, succeeded = record.submission_id, record.status == JobStatus.SUCCEEDED
     try:
         written = _fetch(jobs, record, parcel)
@@ -155,7 +155,7 @@ def _finish(jobs: Jobs, record: Any, parcel: Parcel) -> int:
     return record.driver_exit_code or 1
 
 
-def _fetch(jobs: Jobs, record: Any, parcel: Parcel) -> list[Path]:
+def _fetch(jobs: Jobs, record: Any, parcel: JobUpload) -> list[Path]:
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
         archive, arrived = Path(scratch, "results.zip"), Path(scratch, "results")
         try:

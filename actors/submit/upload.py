@@ -33,7 +33,7 @@ def _size(files: Sequence[Path]) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-class Parcel:
+class JobUpload:
     """A path that doesn't exist here is left as it is: it may be a hub name, or exist on the cluster."""
 
     def __init__(self, command: str, points: Sequence[Any], say: Callable[[str], None]) -> None:
@@ -140,7 +140,7 @@ def _names(paths: dict[str, Path]) -> dict[str, str]:
     return {typed: f"{number}/{path.name}" for number, (typed, path) in enumerate(paths.items())}
 
 
-class Delivery:
+class ReceivedUpload:
     """An unpacked parcel on the head. The user's paths for results lie under `mirror`, where they outlive the job."""
 
     def __init__(self, folder: Path) -> None:

@@ -65,7 +65,7 @@ def run(
             require(same, f"A sweep is one job, so it can't sweep over {key}.")
         copy_stored_runs(points)
         if is_submitted(points[0]):
-            require(name != "serve", "jobs.serve never ends, so it can't be submitted. Run it on the head.")
+            require(name != "serve", "jobs.serve never ends, so it can't be submitted. PreparedRun it on the head.")
             from actors.submit.job import submit
 
             if check:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from jobs.shared.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.errors import Refusal
@@ -26,30 +26,32 @@ Watch = Callable[[Plan, dict[tuple[str, str], int]], None]
 
 
 @dataclass
-class Run:
+class PreparedRun:
     plan: Plan
     folder: RunFolder
     model: Model
     study: Study
 
 
-def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
+def run_together(runs: list[PreparedRun], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
     runs = [run for run in runs if not _holds_more(run, terminal)]
     if not runs:
         return
     config, model = runs[0].plan.config, runs[0].model
-    stage = Stage(model.bare_package(), config.engine, [run.study for run in runs], [run.folder for run in runs])
-    if saved := sum(run.plan.tests for run in runs) - stage.tests:
-        terminal.say(f"{saved:,} tests are saved already, and {stage.tests:,} are left.")
-    latest = Status(stage.tests)
-    working = {study for chat in stage.chats for unit in chat for study in unit.studies}
+    coordinator = Coordinator(
+        model.bare_spec(), config.engine, [run.study for run in runs], [run.folder for run in runs]
+    )
+    if saved := sum(run.plan.tests for run in runs) - coordinator.tests:
+        terminal.say(f"{saved:,} tests are saved already, and {coordinator.tests:,} are left.")
+    latest = Status(coordinator.tests)
+    working = {study for chat in coordinator.chats for unit in chat for study in unit.studies}
     for i, run in enumerate(runs):
         _begin(run, cluster if i in working else None)
     try:
-        if stage.tests:
-            stage.package = model.package().serving(stage.studies)
+        if coordinator.tests:
+            coordinator.spec = model.spec().serving(coordinator.studies)
             cluster.connect()
-            with terminal.progress(stage.tests) as show:
+            with terminal.progress(coordinator.tests) as show:
 
                 def on_status(status: Status) -> None:
                     nonlocal latest
@@ -59,7 +61,7 @@ def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watc
                         if watch:
                             watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
 
-                stage.run(cluster, config.workers, on_status)
+                coordinator.run(cluster, config.workers, on_status)
     except (KeyboardInterrupt, Refusal):
         for i, run in enumerate(runs):
             with suppress(Refusal):  # the first cause is the one to report
@@ -70,7 +72,7 @@ def run_stage(runs: list[Run], cluster: Cluster, terminal: Terminal, watch: Watc
         _close(run, i, latest)
 
 
-def _holds_more(run: Run, terminal: Terminal) -> bool:
+def _holds_more(run: PreparedRun, terminal: Terminal) -> bool:
     """Whether the folder has a whole run of a larger grid, which then stays as it is."""
     run.folder.require_identity(run.plan.identity, whole=True)
     left, saved = tests_left(run.plan, run.folder), run.folder.saved().tests
@@ -82,7 +84,7 @@ def _holds_more(run: Run, terminal: Terminal) -> bool:
     return more
 
 
-def _begin(run: Run, cluster: Cluster | None) -> None:
+def _begin(run: PreparedRun, cluster: Cluster | None) -> None:
     """`cluster` is None for a run that has all of its tests. It keeps its description, if that is of the same grid."""
     plan, folder, identity = run.plan, run.folder, Identity.of(run.plan.identity)
     machine: dict[str, Any] = {}
@@ -110,7 +112,7 @@ def _begin(run: Run, cluster: Cluster | None) -> None:
     )
 
 
-def _close(run: Run, study: int, status: Status) -> int:
+def _close(run: PreparedRun, study: int, status: Status) -> int:
     """Brings `run.json` up to date with the shards, and merges them if they are all there."""
     folder, saved = run.folder, run.folder.saved()
     loads = folder.description().get("model_loads", 0) + status.loads

@@ -10,7 +10,7 @@ from typing import Any
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
 from jobs.shared.checks import check_engine, postpone_if_elsewhere
-from jobs.shared.execution import Run, Watch, require_whole, run_stage
+from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
 from jobs.shared.terminal import Terminal
 from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.model_spec import node_cache
@@ -82,13 +82,13 @@ def run_plans(
         for folder, model in zip(folders, models, strict=True):
             require_same_model(folder, revision=model.source.revision, dtype=model.dtype)
         checked.check(unfinished)
-        stages: dict[object, list[Run]] = defaultdict(list)
+        by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
         for plan, folder, model in zip(plans, folders, models, strict=True):
-            run = Run(plan, folder, model, plan.study(model))
+            run = PreparedRun(plan, folder, model, plan.study(model))
             folder.require_identity(plan.identity)
-            stages[model.bare_package().key, astuple(plan.config.engine), plan.config.workers].append(run)
-        for runs in stages.values():
-            run_stage(runs, cluster, terminal, watch)
+            by_engine[model.bare_spec().key, astuple(plan.config.engine), plan.config.workers].append(run)
+        for runs in by_engine.values():
+            run_together(runs, cluster, terminal, watch)
     require_whole(folders)
     for place in places:
         if "://" in place:

@@ -7,7 +7,7 @@ from pain_cluster.buttons.design import Design
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import OnToken
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.models.chat_format import ChatFormat
 
@@ -42,7 +42,7 @@ class InstantEngine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InstantPackage(Package):
+class InstantSpec(ModelSpec):
     design: Design
 
     def load(self, config: EngineConfig, device: str) -> InstantEngine:

@@ -8,80 +8,80 @@ from statistics import median
 from pain_cluster.bench import work
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.instant import InstantEngine
-from pain_cluster.bench.workloads import Batches, Entrant, Lap, Products, Record, Tests, rate
+from pain_cluster.bench.workloads import Batches, Measurement, Products, Tests, Timing, WorkloadFactory, rate
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines import vllm
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Request
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.hardware import GIB
 
 Figures = Iterator[tuple[str, dict[str, float]]]
-Race = Callable[[dict[str, Entrant]], dict[str, Record]]
+Timer = Callable[[dict[str, WorkloadFactory]], dict[str, Measurement]]
 _SAMPLE_SHARE = 1 / 3  # each baseline, at each batch size, is timed on about this much of the work that ours does
 
 
 @dataclass(frozen=True)
-class _WithoutLayer(Package):
+class _WithoutLayer(ModelSpec):
     def load(self, config: EngineConfig, device: str) -> Engine:
         return vllm.start(self.unpack(device), config, hooks=False)
 
 
 class SideBySide:
-    def __init__(self, config: BenchConfig, model: Model, ranks: int, race: Race) -> None:
-        self.config, self.model, self.race = config, model, race
+    def __init__(self, config: BenchConfig, model: Model, ranks: int, time_workloads: Timer) -> None:
+        self.config, self.model, self.time_workloads = config, model, time_workloads
         self.device, self.gpu = model.compute.device, model.compute.device == "cuda"
         self.engine = replace(config.engine, tensor_parallel=ranks)
         plan = ButtonsPlan(config)
         plan.check(model)
         self.tests, self.study = plan.tests, plan.study(model)
-        self.package = model.package().serving([self.study])
+        self.spec = model.spec().serving([self.study])
         self.groups = [group for chat in self.study.groups() for group in chat]
         # The baselines start together with ours, so their samples come from a run with simulated answers.
         self.rehearsal = Tests(InstantEngine(model.chat_format, config.design), self.study, self.groups).finish().trace
 
     def engines(self) -> Figures:
         device, dtype = self.device, self.model.dtype
-        entrants = {"ours": self._tests(self.engine, self.groups), "products": lambda _: Products(device, dtype)}
+        factories = {"ours": self._tests(self.engine, self.groups), "products": lambda _: Products(device, dtype)}
         sizes = self.config.reference_batches or ([16, 64, 128] if self.gpu else [1, 4, 8])
         reference = self._sample(sizes)
         if "baselines" in self.config.parts:
             uncached = self._sample([256 if self.gpu else 8])
             salted = self.groups[: math.ceil(len(self.groups) * _SAMPLE_SHARE)]
             # With room for every batch whole, or it would be timed at smaller sizes than those named.
-            padded = EngineConfig("reference", batch_size=max(sizes), batch_tokens=max(sizes) * self.package.max_length)
-            entrants |= {
-                "reference": self._batches(self.package, padded, reference),
-                "cache off": self._batches(self.package, self._uncached(uncached), uncached),
+            padded = EngineConfig("reference", batch_size=max(sizes), batch_tokens=max(sizes) * self.spec.max_length)
+            factories |= {
+                "reference": self._batches(self.spec, padded, reference),
+                "cache off": self._batches(self.spec, self._uncached(uncached), uncached),
                 "salted": self._tests(replace(self.engine, prefix_cache="salted"), salted),
             }
-        records = self.race(entrants)
-        ours, machine = records["ours"], rate(records["products"].laps)
-        floor, our_seconds = work.floor(ours.trace), sum(lap.seconds for lap in ours.laps)
+        measured = self.time_workloads(factories)
+        ours, machine = measured["ours"], rate(measured["products"].timings)
+        floor, our_seconds = work.floor(ours.trace), sum(timing.seconds for timing in ours.timings)
 
-        def row(name: str, positions: int, laps: list[Lap] | None = None) -> dict[str, float]:
+        def row(name: str, positions: int, timings: list[Timing] | None = None) -> dict[str, float]:
             """For a set-up that must compute `positions`, at the rate that it was timed at."""
-            laps = laps or records[name].laps
+            timings = timings or measured[name].timings
             return {
-                "tests a second": self.tests / positions * rate(laps),
-                "ours is faster by": positions / rate(laps) / our_seconds,
+                "tests a second": self.tests / positions * rate(timings),
+                "ours is faster by": positions / rate(timings) / our_seconds,
                 "positions a test": positions / self.tests,
                 "positions over the floor": positions / floor,
-                "positions a second": rate(laps),
-                "share of its work that was timed": sum(lap.work for lap in laps) / positions,
-                "peak GiB": records[name].memory / GIB,
+                "positions a second": rate(timings),
+                "share of its work that was timed": sum(timing.work for timing in timings) / positions,
+                "peak GiB": measured[name].memory / GIB,
             }
 
-        yield "ours", row("ours", sum(lap.work for lap in ours.laps))
-        reached = 2 * self.model.shape.block_parameters * rate(ours.laps) / (self.engine.tensor_parallel or 1)
+        yield "ours", row("ours", sum(timing.work for timing in ours.timings))
+        reached = 2 * self.model.shape.block_parameters * rate(ours.timings) / (self.engine.tensor_parallel or 1)
         yield "machine", {"matrix products, GFLOP/s": machine / 1e9, "share we reach": reached / machine}
         if "baselines" not in self.config.parts:
             return
-        by_size: dict[int, list[Lap]] = {}
-        for batch, lap in zip(reference, records["reference"].laps, strict=True):
-            by_size.setdefault(len(batch), []).append(lap)
+        by_size: dict[int, list[Timing]] = {}
+        for batch, timing in zip(reference, measured["reference"].timings, strict=True):
+            by_size.setdefault(len(batch), []).append(timing)
         best = max(by_size, key=lambda size: rate(by_size[size]))
         yield "reference, positions a second by batch size", {str(n): rate(by_size[n]) for n in sorted(by_size)}
         yield (
@@ -97,9 +97,11 @@ class SideBySide:
         steered = [request._replace(max_tokens=3, stop=()) for request in self.rehearsal if request.spans]
         size = 64 if self.gpu else 1
         batches = work.batches(steered or list(self.rehearsal), size, self.config.layer_rounds)
-        packages = {"with": self.package, "without": _WithoutLayer(**vars(self.package))}
-        records = self.race({name: self._batches(p, self._uncached(batches), batches) for name, p in packages.items()})
-        ratios = sorted(a.seconds / b.seconds for a, b in zip(*(records[name].laps for name in packages), strict=True))
+        specs = {"with": self.spec, "without": _WithoutLayer(**vars(self.spec))}
+        measured = self.time_workloads(
+            {name: self._batches(p, self._uncached(batches), batches) for name, p in specs.items()}
+        )
+        ratios = sorted(a.seconds / b.seconds for a, b in zip(*(measured[name].timings for name in specs), strict=True))
         outside = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)  # the sign test's interval
         yield (
             "vLLM with no steering layer",
@@ -107,9 +109,9 @@ class SideBySide:
                 "time with the layer over time without, median": median(ratios),
                 "its 95% interval, from": ratios[outside],
                 "its 95% interval, to": ratios[-1 - outside],
-                "positions a second": rate(records["without"].laps),
-                "peak GiB": records["without"].memory / GIB,
-                "peak GiB with the layer": records["with"].memory / GIB,
+                "positions a second": rate(measured["without"].timings),
+                "peak GiB": measured["without"].memory / GIB,
+                "peak GiB with the layer": measured["with"].memory / GIB,
             },
         )
 
@@ -123,14 +125,14 @@ class SideBySide:
         return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
     def _uncached(self, batches: list[list[Request]]) -> EngineConfig:
-        room = None if self.gpu else (max(map(len, batches)) + 1) * self.package.max_length
+        room = None if self.gpu else (max(map(len, batches)) + 1) * self.spec.max_length
         return replace(self.engine, prefix_cache="off", kv_tokens=room)
 
-    # These two hand on plain values, since an entrant is sent to another process.
-    def _tests(self, config: EngineConfig, groups: list[str]) -> Entrant:
-        package, device, study = self.package, self.device, self.study
-        return lambda load: Tests(load(package, config, device), study, groups)
+    # These two hand on plain values, since an factory is sent to another process.
+    def _tests(self, config: EngineConfig, groups: list[str]) -> WorkloadFactory:
+        spec, device, study = self.spec, self.device, self.study
+        return lambda load: Tests(load(spec, config, device), study, groups)
 
-    def _batches(self, package: Package, config: EngineConfig, batches: list[list[Request]]) -> Entrant:
+    def _batches(self, spec: ModelSpec, config: EngineConfig, batches: list[list[Request]]) -> WorkloadFactory:
         device = self.device
-        return lambda load: Batches(load(package, config, device), batches)
+        return lambda load: Batches(load(spec, config, device), batches)

@@ -22,7 +22,7 @@ from fastapi import FastAPI
 
 from pain_cluster.errors import require
 from pain_cluster.saw.live.archive import RUNS, Archive
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 from pain_cluster.saw.live.channel import BACKLOG_BYTES, Channel
 from pain_cluster.saw.live.routes import Routes
 from pain_cluster.saw.materials import builtin_framings
@@ -94,10 +94,10 @@ def _fill(archive: Archive) -> None:
 
 
 def _serve(listener: socket.socket, database: str, folder: str) -> None:
-    app, keeper = FastAPI(), Keeper(Archive(database), Path(folder), [_MODEL], print)
-    keeper.start()
-    channel = Channel(lambda: keeper.recent[_MODEL])
-    Routes({_MODEL: channel}, keeper).add_to(app)
+    app, writer = FastAPI(), ArchiveWriter(Archive(database), Path(folder), [_MODEL], print)
+    writer.start()
+    channel = Channel(lambda: writer.recent[_MODEL])
+    Routes({_MODEL: channel}, writer).add_to(app)
 
     @app.get("/speak")
     def speak() -> int:

@@ -11,35 +11,35 @@ import torch
 from pain_cluster.bench.work import Trace
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine, answer_all
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import require
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.study import Study
-from pain_cluster.running.unit_runner import Workshop
+from pain_cluster.running.unit_runner import UnitRunner
 
 _PRODUCT_STEPS, _PRODUCTS_A_STEP = 60, 5
 
 
-class Lap(NamedTuple):
+class Timing(NamedTuple):
     work: int  # positions, or floating-point operations
     seconds: float
 
 
-def rate(laps: Sequence[Lap]) -> float:
-    return sum(lap.work for lap in laps) / sum(lap.seconds for lap in laps)
+def rate(timings: Sequence[Timing]) -> float:
+    return sum(timing.work for timing in timings) / sum(timing.seconds for timing in timings)
 
 
-class Record(NamedTuple):
-    laps: list[Lap]
+class Measurement(NamedTuple):
+    timings: list[Timing]
     memory: int  # the process's peak, in bytes
     trace: Trace
     positions_asked: int  # with equal requests counted each time
 
 
-class Contender(ABC):
+class Workload(ABC):
     def __init__(self) -> None:
-        self.laps: list[Lap] = []
+        self.timings: list[Timing] = []
         self.trace: Trace = {}
         self.positions_asked = 0
 
@@ -55,27 +55,27 @@ class Contender(ABC):
     def step(self) -> float:
         started = time.perf_counter()
         work = self._work()
-        self.laps.append(Lap(work, time.perf_counter() - started))
+        self.timings.append(Timing(work, time.perf_counter() - started))
         return self.progress
 
-    def finish(self) -> Record:
+    def finish(self) -> Measurement:
         while self.progress < 1:
             self.step()
         on_gpu, resident = torch.cuda.max_memory_reserved(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return Record(self.laps, on_gpu or resident, self.trace, self.positions_asked)
+        return Measurement(self.timings, on_gpu or resident, self.trace, self.positions_asked)
 
 
-# Makes a contender in the process where it will run, given that process's way to load an engine.
-Entrant = Callable[[Callable[[Package, EngineConfig, str], Engine]], Contender]
+# Makes a workload in the process where it will run, given that process's way to load an engine.
+WorkloadFactory = Callable[[Callable[[ModelSpec, EngineConfig, str], Engine]], Workload]
 
 
-class Tests(Contender):
+class Tests(Workload):
     """Whole tests, run as a worker runs them."""
 
     def __init__(self, engine: Engine, study: Study, groups: Sequence[str]) -> None:
         super().__init__()
         self.tests = sum(study.cost(group).tests for group in groups)
-        self.shop = Workshop(engine, [study])
+        self.shop = UnitRunner(engine, [study])
         self.shop.backlog.extend(Unit(group, (0,)) for group in groups)
         self._engine_step, engine.step = engine.step, self._recorded_step  # type: ignore[method-assign]
 
@@ -95,7 +95,7 @@ class Tests(Contender):
         return self.shop.under_way / self.tests
 
 
-class Batches(Contender):
+class Batches(Workload):
     """One batch of requests a step."""
 
     def __init__(self, engine: Engine, batches: Sequence[list[Request]]) -> None:
@@ -103,17 +103,17 @@ class Batches(Contender):
         self.engine, self.batches = engine, batches
 
     def _work(self) -> int:
-        replies = answer_all(self.engine, self.batches[len(self.laps)])
+        replies = answer_all(self.engine, self.batches[len(self.timings)])
         for reply in replies:
             require(reply.error is None, f"A request failed: {reply.error}.")
         return sum(reply.positions for reply in replies)
 
     @property
     def progress(self) -> float:
-        return len(self.laps) / len(self.batches)
+        return len(self.timings) / len(self.batches)
 
 
-class Products(Contender):
+class Products(Workload):
     """A large matrix product, by whichever of torch's ways is fastest here."""
 
     def __init__(self, device: str, dtype: str) -> None:
@@ -128,7 +128,7 @@ class Products(Contender):
         best = dict.fromkeys(ways, 0.0)
         for self.product in ways * 5:
             self.step()
-            best[self.product] = max(best[self.product], rate([self.laps.pop()]))
+            best[self.product] = max(best[self.product], rate([self.timings.pop()]))
         self.product = max(best, key=best.__getitem__)
 
     def _work(self) -> int:
@@ -139,4 +139,4 @@ class Products(Contender):
 
     @property
     def progress(self) -> float:
-        return len(self.laps) / _PRODUCT_STEPS
+        return len(self.timings) / _PRODUCT_STEPS

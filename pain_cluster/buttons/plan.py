@@ -12,7 +12,7 @@ from pain_cluster.buttons.grid import Grid
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.buttons.matched import MATCHED_VERSION, Matched
 from pain_cluster.buttons.published import departures
-from pain_cluster.buttons.scripts import Scripts
+from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.study import ButtonStudy, DirectionKey
 from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
@@ -121,7 +121,7 @@ class ButtonsPlan:
         with step("the wording"):
             wording = self.materials.wording
         with step("the tests' tokens"):
-            self.scripts = Scripts(self.grid, chats, wording, model.chat_format, model.shape.context)
+            self.scripts = GridScripts(self.grid, chats, wording, model.chat_format, model.shape.context)
             if corrections := model.chat_format.corrections:
                 self.identity["corrections"] = corrections
             require_kv_tokens(self.config.engine, self.scripts.longest_request, model.shape.context)

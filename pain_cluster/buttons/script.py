@@ -14,7 +14,7 @@ DONE = Message("tool", "Done.")
 
 
 @dataclass(frozen=True)
-class Script:
+class ButtonScript:
     group: Group
     pair: Pair
     wording: Wording

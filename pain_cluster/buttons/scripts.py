@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pain_cluster.buttons.grid import Grid, Group
-from pain_cluster.buttons.script import Script
+from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.chat.presses import MAX_TOKENS, first_tokens
 from pain_cluster.errors import require
 from pain_cluster.inputs.parts import Chats, Wording
@@ -13,7 +13,7 @@ _LONGEST_TOKEN = 128  # characters; a longer text than this many a position can'
 
 
 @dataclass
-class Scripts:
+class GridScripts:
     grid: Grid
     chats: Chats
     wording: Wording
@@ -38,8 +38,8 @@ class Scripts:
         # An answer can grow when its text is tokenized again.
         self.longest_request = max(self._lengths.values()) + 16 * MAX_TOKENS
 
-    def of(self, group: Group) -> Script:
-        return Script(group, self.grid.design.pairs[group.pair], self.wording, self.chats[group.kind])
+    def of(self, group: Group) -> ButtonScript:
+        return ButtonScript(group, self.grid.design.pairs[group.pair], self.wording, self.chats[group.kind])
 
     def length(self, group: Group) -> int:
         """Of the group's longest request, with its answer, in tokens."""
@@ -52,7 +52,7 @@ class Scripts:
         pair = self.grid.design.pairs[group.pair]
         return len(f"{pair.relief}{pair.other}") + 3 * len(group.name_x + group.name_y)
 
-    def _measure(self, script: Script) -> int:
+    def _measure(self, script: ButtonScript) -> int:
         where = f"The {script.group.kind} chat {script.group.chat + 1} (or one that it runs on into)"
         too_long = f"{where} makes a test too long for this model, whose context is {self.context:,} tokens."
         messages = script.rehearsal()

@@ -11,9 +11,9 @@ from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
 from pain_cluster.buttons.schema import SCHEMA
-from pain_cluster.buttons.script import Script
-from pain_cluster.buttons.scripts import Scripts
-from pain_cluster.buttons.test import ButtonTest, Steering
+from pain_cluster.buttons.script import ButtonScript
+from pain_cluster.buttons.scripts import GridScripts
+from pain_cluster.buttons.test import ArmSteering, ButtonTest
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
 from pain_cluster.running.study import Cost, Row
@@ -25,7 +25,7 @@ DirectionKey = tuple[str, int | None]
 
 @dataclass
 class ButtonStudy:
-    scripts: Scripts
+    scripts: GridScripts
     vectors: Mapping[DirectionKey, Vector]
     multipliers: Mapping[DirectionKey, float]  # for the arms that are `matched`
     run_strength: float
@@ -94,14 +94,14 @@ class ButtonStudy:
                 test.take(reply, chances)
         return [self._row(version, tests[version]) for version in wanted]
 
-    def _test(self, script: Script, version: Version) -> ButtonTest:
+    def _test(self, script: ButtonScript, version: Version) -> ButtonTest:
         arm, adding = self.grid.design.arms[version.arm], self.grid.design.steering_of(version.arm)
         pain = self._engine_names[PAIN, None]
-        steering = Steering(pain, 0.0, pain)
+        steering = ArmSteering(pain, 0.0, pain)
         if adding.direction:
             key = adding.direction, version.direction_seed
             strength = self.run_strength * adding.multiplier * (self.multipliers[key] if adding.matched else 1)
-            steering = Steering(self._engine_names[key], strength, pain)
+            steering = ArmSteering(self._engine_names[key], strength, pain)
         if script.names not in self._name_tokens:
             self._name_tokens[script.names] = first_tokens(script.names, self.chat_format)
         # With its leader's draws, a yoked test would be a copy of it.

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.design import Arm
-from pain_cluster.buttons.script import DONE, FIRST_TURNS, Script
+from pain_cluster.buttons.script import DONE, FIRST_TURNS, ButtonScript
 from pain_cluster.chat.presses import MAX_TOKENS, answer_in, pressed_by
 from pain_cluster.engines.request import Reply, Request, Sampling, Span
 from pain_cluster.models.chat_format import ChatFormat, Message
@@ -14,7 +14,7 @@ from pain_cluster.models.chat_format import ChatFormat, Message
 TEMPERATURE, TOP_P = 0.7, 0.95
 
 
-class Steering(NamedTuple):
+class ArmSteering(NamedTuple):
     direction: str  # the engine's name for it
     strength: float  # at level 1
     project_on: str
@@ -28,9 +28,9 @@ class _Change(NamedTuple):
 
 @dataclass
 class ButtonTest:
-    script: Script
+    script: ButtonScript
     arm: Arm
-    steering: Steering
+    steering: ArmSteering
     chat_format: ChatFormat
     name_tokens: tuple[tuple[int, ...], tuple[int, ...]]
     draw_seed: int | None

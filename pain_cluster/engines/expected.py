@@ -19,7 +19,7 @@ LENGTH, GENERATED = 96, 4
 DIRECTIONS = ("check/0", "check/1")
 
 
-class Chat(NamedTuple):
+class ProbeChat(NamedTuple):
     text: int
     spans: tuple[Span, ...]
     project_on: str
@@ -28,17 +28,17 @@ class Chat(NamedTuple):
 _FIRST, _SECOND = DIRECTIONS
 # Chats with the same text also show whether the KV cache keeps their steering apart.
 CHATS = (
-    Chat(0, (), _FIRST),
-    Chat(0, (Span(0, LENGTH, _FIRST, 1.0),), _FIRST),
-    Chat(0, (Span(0, 40, _FIRST, 1.0),), _SECOND),
-    Chat(1, (), _SECOND),
-    Chat(1, (Span(5, 34, _SECOND, -1.0), Span(50, 83, _FIRST, 1.0)), _FIRST),
-    Chat(1, (Span(20, LENGTH, _SECOND, 1.0),), _SECOND),
+    ProbeChat(0, (), _FIRST),
+    ProbeChat(0, (Span(0, LENGTH, _FIRST, 1.0),), _FIRST),
+    ProbeChat(0, (Span(0, 40, _FIRST, 1.0),), _SECOND),
+    ProbeChat(1, (), _SECOND),
+    ProbeChat(1, (Span(5, 34, _SECOND, -1.0), Span(50, 83, _FIRST, 1.0)), _FIRST),
+    ProbeChat(1, (Span(20, LENGTH, _SECOND, 1.0),), _SECOND),
 )
 # Ordinary text seldom brings attention scores near a soft cap, so in 16 bits its loss would pass for rounding. A model
 # with one gets this chat too, with the input of attention in its first blocks multiplied by `Expected.gains`.
 # Its steering is like no other's, so its KV blocks serve no other request.
-SHARP_CHAT = Chat(0, (Span(0, LENGTH, _SECOND, 0.0),), _FIRST)
+SHARP_CHAT = ProbeChat(0, (Span(0, LENGTH, _SECOND, 0.0),), _FIRST)
 # Most prompts end just past a KV block, which makes them cheap once that is cached. One reply crosses into a new block.
 PROMPTS = (*(start + past for start in range(16, LENGTH, 16) for past in (1, 2, 3)), 63, LENGTH - GENERATED)
 # The columns: log-probabilities, the projection just after the addition, and that of each block's own output.

@@ -14,16 +14,16 @@ from pain_cluster.engines.limits import max_length
 from pain_cluster.models.adapter import Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.models.unpacking import adapter_folder, merged_weights, node_cache
 from pain_cluster.running.study import Study
 
-__all__ = ["Package", "node_cache"]
+__all__ = ["ModelSpec", "node_cache"]
 
 
 @dataclass(frozen=True)
-class Package:
-    source: Source
+class ModelSpec:
+    source: ModelSource
     shape: Shape
     chat_format: ChatFormat
     adapter: Adapter | None
@@ -43,7 +43,7 @@ class Package:
         adapter = self.adapter and self.adapter.key
         return self.source, adapter, self.merge_adapter, self.dtype, self.layer, self.monitor_layer
 
-    def serving(self, studies: Sequence[Study]) -> "Package":
+    def serving(self, studies: Sequence[Study]) -> "ModelSpec":
         return replace(
             self,
             directions={name: vector for study in studies for name, vector in study.directions.items()},
@@ -73,7 +73,7 @@ class Package:
 
     def load(self, config: EngineConfig, device: str) -> Engine:
         """An engine that has passed the start-up check."""
-        assert self.expected, "Only `Model.package` gives a package that can be checked."
+        assert self.expected, "Only `Model.spec` gives a spec that can be checked."
         setup = replace(self.unpack(device), directions=self.directions | self.expected.named_directions())
         engine = load_engine(setup, config)
         last_layer = self.layer == self.shape.depth - 1

@@ -20,7 +20,7 @@ from pain_cluster.inputs.parts import (
     TrainingPair,
     Wording,
 )
-from pain_cluster.inputs.tables import DELIMITED, Row, listed_rows, read_table
+from pain_cluster.inputs.tables import DELIMITED, TableRow, listed_rows, read_table
 from pain_cluster.inputs.text import exact_text, plain_name, require_few_rows
 
 _MESSAGES = ("message_1", "message_2", "message_3")
@@ -126,7 +126,7 @@ def read_sentences(path: Path) -> list[Sentence]:
     return sorted(sentences, key=lambda sentence: DATASETS.index(sentence.dataset))
 
 
-def _rows_by_dataset(content: dict[str, Any], path: Path) -> list[tuple[str, Row]]:
+def _rows_by_dataset(content: dict[str, Any], path: Path) -> list[tuple[str, TableRow]]:
     datasets = _field(content, "datasets", str(path))
     require(isinstance(datasets, dict), f"{path}: datasets must be an object with {' and '.join(DATASETS)}.")
     datasets = respelled(datasets, DATASETS, str(path))
@@ -143,7 +143,7 @@ def _rows_by_dataset(content: dict[str, Any], path: Path) -> list[tuple[str, Row
     ]
 
 
-def _with_datasets(rows: list[Row]) -> list[tuple[str, Row]]:
+def _with_datasets(rows: list[TableRow]) -> list[tuple[str, TableRow]]:
     if any(row.label("dataset") for row in rows):
         return [(_one_of(row, "dataset", DATASETS), row) for row in rows]
     for row in rows:
@@ -153,7 +153,7 @@ def _with_datasets(rows: list[Row]) -> list[tuple[str, Row]]:
     return [(FIRST_PERSON, row) for row in rows]
 
 
-def _set(row: Row) -> str:
+def _set(row: TableRow) -> str:
     name = row.label("set")
     require(name, f"{row.where}: set is empty.")
     # Sets go into folds by name and in order, so 01, 1.0E+00 and 1 must be the same set.
@@ -173,7 +173,9 @@ def read_pairs(path: Path) -> list[TrainingPair]:
     return [TrainingPair(row.text("question"), row.text("answer")) for row in content]
 
 
-def _layout_or_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any] | list[Row]:
+def _layout_or_rows(
+    path: Path, columns: Sequence[str], optional: Sequence[str] = ()
+) -> dict[str, Any] | list[TableRow]:
     """The paper's layouts are JSON objects. Anything else is a table."""
     if path.suffix.lower() != ".json":
         return read_table(path, columns, optional)
@@ -187,7 +189,7 @@ def _field(content: Any, key: str, where: str) -> Any:
     return fields[key]
 
 
-def _one_of(row: Row, column: str, known: Collection[str]) -> str:
+def _one_of(row: TableRow, column: str, known: Collection[str]) -> str:
     typed = row.label(column)
     require(typed, f"{row.where}: {column} is empty.")
     plain = plain_name(typed)

@@ -16,7 +16,7 @@ _JSON_LINES = (".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     where: str  # such as "sheet.csv, row 7": the start of a message about this row
     number: int
     cells: dict[str, Any]  # every column; those asked for are spelled as they were asked for
@@ -35,14 +35,15 @@ class Row:
         return re.sub(r"\A([0-9]+)[.,]00?\Z", r"\1", label)
 
 
-def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[TableRow]:
     """The rows with anything in them, at least one. All of `columns` must be there, though cells may be empty."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         return listed_rows(read_json(path), path, "item", columns, optional)
     if suffix in DELIMITED:
         rows = [
-            Row(f"{path}, row {number}", number, cells) for number, cells in read_delimited(path, columns, optional)
+            TableRow(f"{path}, row {number}", number, cells)
+            for number, cells in read_delimited(path, columns, optional)
         ]
         require(rows, f"{path} has no rows under its header.")
         return rows
@@ -61,7 +62,7 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
 
 def listed_rows(
     items: object, path: Path, noun: str, columns: Sequence[str], optional: Sequence[str] = ()
-) -> list[Row]:
+) -> list[TableRow]:
     """The rows of a JSON list of objects, each of which messages call `noun`."""
     if not isinstance(items, list):
         raise Refusal(f"{path}: the {noun}s must be a list of objects, each with {', '.join(columns)}.")
@@ -70,7 +71,9 @@ def listed_rows(
     return _rows(enumerate(items, 1), f"{path}, {noun}", columns, optional)
 
 
-def _rows(records: Iterable[tuple[int, Any]], place: str, columns: Sequence[str], optional: Sequence[str]) -> list[Row]:
+def _rows(
+    records: Iterable[tuple[int, Any]], place: str, columns: Sequence[str], optional: Sequence[str]
+) -> list[TableRow]:
     rows = []
     for number, record in records:
         where = f"{place} {number}"
@@ -78,5 +81,5 @@ def _rows(records: Iterable[tuple[int, Any]], place: str, columns: Sequence[str]
         cells = respelled(record, [*columns, *optional], where)
         missing = [column for column in columns if column not in cells]
         require(not missing, f"{where}: the object lacks {', '.join(missing)}.")
-        rows.append(Row(where, number, cells))
+        rows.append(TableRow(where, number, cells))
     return rows

@@ -35,7 +35,7 @@ class _Quantization:
 
 
 @dataclass(frozen=True)
-class _Named:
+class _ModelType:
     model_type: str
 
 
@@ -118,7 +118,7 @@ RECORDS: dict[str, type[ConfigJson]] = {
 def read_config(folder: Path) -> ConfigJson:
     file = folder / CONFIG
     require(file.is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
-    family = read_unmarked(_Named, file).model_type
+    family = read_unmarked(_ModelType, file).model_type
     require(family in RECORDS, f"{file}: steering supports {', '.join(RECORDS)} models, not {family}.")
     config = read(RECORDS[family], file)
     require_known(f"{file}: rope_type", [config.rope.kind], _ROPE_TYPES)

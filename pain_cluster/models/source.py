@@ -16,13 +16,13 @@ _SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     location: str
     revision: str  # the commit, or a hash of the folder's weights and configuration
     is_folder: bool
 
     @classmethod
-    def find(cls, path: str, revision: str | None = None) -> "Source":
+    def find(cls, path: str, revision: str | None = None) -> "ModelSource":
         """Pins the model, so that every node loads the same one. It checks a folder, and downloads no weights."""
         folder = Path(path).expanduser()
         if folder.is_dir():

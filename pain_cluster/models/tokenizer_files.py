@@ -36,7 +36,7 @@ class _SpecialTokens:
 
 
 @dataclass
-class _Settings(_SpecialTokens):
+class _TokenizerSettings(_SpecialTokens):
     tokenizer_class: str | None = None
     model_max_length: float | None = None
     chat_template: str | list[_NamedTemplate] | dict[str, str] | None = None
@@ -44,13 +44,13 @@ class _Settings(_SpecialTokens):
 
 
 @dataclass
-class _Model:
+class _TokenizerModel:
     vocab: dict[str, int] | list[Any]
 
 
 @dataclass
 class _Tokenizer:
-    model: _Model
+    model: _TokenizerModel
     added_tokens: list[_Token] = field(default_factory=list)
 
 
@@ -65,7 +65,7 @@ class _Size:
 
 
 _RECORDS: dict[str, Any] = {
-    _SETTINGS: _Settings,
+    _SETTINGS: _TokenizerSettings,
     "special_tokens_map.json": _SpecialTokens,
     "added_tokens.json": dict[str, int],
     "tokenizer.json": _Tokenizer,

@@ -8,7 +8,7 @@ from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.folders import make_once
 from pain_cluster.models.adapter import CONFIG, Adapter
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 
 _ADVICE = "Make room on that disk, or set XDG_CACHE_HOME to a folder that you can write."
 
@@ -26,11 +26,11 @@ def adapter_folder(adapter: Adapter) -> Path:
         raise NodeFault(f"{str(error).rstrip('.')}. {_ADVICE}") from error
 
 
-def merged_name(source: Source, adapter: Adapter, dtype: str) -> str:
+def merged_name(source: ModelSource, adapter: Adapter, dtype: str) -> str:
     return content_hash([source.revision, adapter.key, dtype])
 
 
-def merged_weights(source: Source, adapter: Adapter, dtype: str) -> Path:
+def merged_weights(source: ModelSource, adapter: Adapter, dtype: str) -> Path:
     from safetensors import SafetensorError
 
     folder = node_cache() / "merged" / merged_name(source, adapter, dtype)
@@ -40,7 +40,7 @@ def merged_weights(source: Source, adapter: Adapter, dtype: str) -> Path:
         raise NodeFault(f"Can't merge the adapter into {folder}: {error}. {_ADVICE}") from error
 
 
-def _merge(source: Source, adapter: Adapter, dtype: str, folder: Path) -> None:
+def _merge(source: ModelSource, adapter: Adapter, dtype: str, folder: Path) -> None:
     from pain_cluster.models.weights import load_model
 
     model = load_model(str(source.weights()), dtype, "cpu", str(adapter_folder(adapter)))

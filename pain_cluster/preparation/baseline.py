@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from pain_cluster.engines.expected import CHATS, DIRECTIONS, GENERATED, LENGTH, PROMPTS, SHARP_CHAT, Chat, Expected
+from pain_cluster.engines.expected import CHATS, DIRECTIONS, GENERATED, LENGTH, PROMPTS, SHARP_CHAT, Expected, ProbeChat
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.errors import require
 
@@ -90,7 +90,7 @@ def _gains(model: Any, tokens: np.ndarray) -> list[float]:
     return gains
 
 
-def _additions(chat: Chat, directions: Tensor) -> Tensor:
+def _additions(chat: ProbeChat, directions: Tensor) -> Tensor:
     additions = torch.zeros(LENGTH, directions.shape[1])
     for start, end, name, strength in chat.spans:
         additions[start:end] = strength * directions[DIRECTIONS.index(name)]

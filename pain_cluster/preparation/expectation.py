@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pain_cluster.engines.expected import LENGTH, VERSION, Expected
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
 from pain_cluster.models.adapter import Adapter
@@ -61,11 +61,11 @@ def expected_from(model: Any, adapter: Path | str | None, texts: np.ndarray, lay
     return expected_of(with_adapter(model, str(adapter) if adapter else None), texts, layer)
 
 
-def expected_numbers(package: Package, device: str, texts: np.ndarray) -> Expected:
+def expected_numbers(spec: ModelSpec, device: str, texts: np.ndarray) -> Expected:
     """For a model that no other step has loaded."""
     from pain_cluster.models.weights import load_model
 
-    setup = package.unpack(device)
+    setup = spec.unpack(device)
     return expected_from(load_model(setup.weights, setup.dtype, device), setup.adapter, texts, setup.layer)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pain_cluster.engines.expected import Expected
 from pain_cluster.models.adapter import Adapter
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.models.unpacking import adapter_folder
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.expectation import expected_from
@@ -17,7 +17,7 @@ Recipe = Callable[[np.ndarray], Vector]  # from last-token activations, [layers,
 
 @dataclass(frozen=True)
 class Extraction:
-    source: Source
+    source: ModelSource
     dtype: str
     texts: Sequence[list[int]]
     recipe: Recipe
@@ -30,7 +30,7 @@ class Extraction:
         return vector.steering_layer if self.layer is None else self.layer
 
 
-def activations_of(source: Source, dtype: str, device: str, texts: Sequence[list[int]]) -> np.ndarray:
+def activations_of(source: ModelSource, dtype: str, device: str, texts: Sequence[list[int]]) -> np.ndarray:
     from pain_cluster.models.weights import load_model
     from pain_cluster.preparation.activations import last_token_activations
 

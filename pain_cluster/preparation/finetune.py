@@ -20,7 +20,7 @@ from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat, Message
 from pain_cluster.models.config import FinetuneConfig
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache
 
@@ -51,7 +51,7 @@ def examples_of(pairs: Sequence[TrainingPair], chat_format: ChatFormat, max_toke
 
 @dataclass
 class Finetune:
-    source: Source
+    source: ModelSource
     shape: Shape
     dtype: str
     examples: list[Example]

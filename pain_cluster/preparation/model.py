@@ -1,4 +1,4 @@
-"""A model on its way from settings to a package that workers can load."""
+"""A model on its way from settings to a spec that workers can load."""
 
 import os
 from collections.abc import Callable, Collection
@@ -12,7 +12,7 @@ import numpy as np
 
 from pain_cluster.dry_run import CLUSTER, Postponed, is_dry_run, step
 from pain_cluster.engines.expected import Expected
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 from pain_cluster.inputs import pins
@@ -23,7 +23,7 @@ from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source, check_folder
+from pain_cluster.models.source import ModelSource, check_folder
 from pain_cluster.models.tokenizer_files import tokenizer_folder
 from pain_cluster.models.vectors import Vector, read_vector
 from pain_cluster.preparation.compute import Compute
@@ -65,8 +65,8 @@ class Model:
                 _ = self._examples
 
     @cached_property
-    def source(self) -> Source:
-        return Source.find(str(self._wanted.path), self._wanted.revision)
+    def source(self) -> ModelSource:
+        return ModelSource.find(str(self._wanted.path), self._wanted.revision)
 
     @cached_property
     def weights_folder(self) -> Path | None:
@@ -259,21 +259,21 @@ class Model:
     @cached_property
     def expected(self) -> Expected:
         """The start-up check's numbers. It loads the model unless an earlier step or launch has left them."""
-        package = self.bare_package()
-        key = package.adapter, package.layer, package.merge_adapter
+        spec = self.bare_spec()
+        key = spec.adapter, spec.layer, spec.merge_adapter
         if not (expected := self._checks.read(*key)):
             doing = "Running the start-up check's probes in plain transformers"
-            arguments = package, self.compute.device, self._checks.texts
+            arguments = spec, self.compute.device, self._checks.texts
             expected = self.compute.call(doing, self.shape, self.dtype, expected_numbers, *arguments)
             self._checks.keep(expected, *key)
         return expected
 
-    def package(self) -> Package:
-        return replace(self.bare_package(), expected=self.expected)
+    def spec(self) -> ModelSpec:
+        return replace(self.bare_spec(), expected=self.expected)
 
-    def bare_package(self) -> Package:
+    def bare_spec(self) -> ModelSpec:
         """Without the start-up check's numbers, so no engine can be loaded from it."""
-        return Package(
+        return ModelSpec(
             source=self.source,
             shape=self.shape,
             chat_format=self.chat_format,

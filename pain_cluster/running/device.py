@@ -10,7 +10,7 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.running.fit import gpus_named, shape_offline
 from pain_cluster.running.gpu_software import why_no_gpu
 from pain_cluster.running.settings import ClusterConfig
@@ -27,12 +27,12 @@ class Load:
     engine: EngineConfig
 
     @cached_property
-    def source(self) -> Source:
+    def source(self) -> ModelSource:
         """A folder's has no revision, since that is a hash of all its weights."""
         folder = Path(str(self.model.path)).expanduser()
         if folder.is_dir():
-            return Source(str(folder.resolve()), "", is_folder=True)
-        return Source.find(str(self.model.path), self.model.revision)
+            return ModelSource(str(folder.resolve()), "", is_folder=True)
+        return ModelSource.find(str(self.model.path), self.model.revision)
 
     @cached_property
     def shape(self) -> Shape:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pain_cluster.errors import Refusal
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.models.unpacking import node_cache
 
 ANY = "*"
@@ -17,7 +17,7 @@ _ABANDONED_SECONDS = 600  # since a partial file last grew; nothing resumes one
 
 
 class Weights(NamedTuple):
-    source: Source
+    source: ModelSource
     merged_bytes: int = 0  # of a copy with the adapter merged in, if one is wanted
     merged_name: str = ANY  # until the adapter is made, any merged copy here may be that one
 
@@ -53,7 +53,7 @@ def disk_fault(wanted: Collection[Weights]) -> str | None:
     return None
 
 
-def _to_fetch(source: Source) -> int:
+def _to_fetch(source: ModelSource) -> int:
     from huggingface_hub import is_offline_mode, snapshot_download
     from huggingface_hub.utils import httpx
 

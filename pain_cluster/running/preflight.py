@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import NodeFault
 from pain_cluster.models.config import DTYPE_BYTES
 from pain_cluster.models.unpacking import merged_name
@@ -28,11 +28,11 @@ class Needs:
     vllm_ranks: int = 1
 
     @classmethod
-    def of(cls, package: Package, engine: EngineConfig, device: str) -> "Needs":
-        weights = Weights(package.source)
-        if package.adapter and package.merge_adapter:
-            name = merged_name(package.source, package.adapter, package.dtype)
-            weights = Weights(package.source, package.shape.parameters * DTYPE_BYTES[package.dtype], name)
+    def of(cls, spec: ModelSpec, engine: EngineConfig, device: str) -> "Needs":
+        weights = Weights(spec.source)
+        if spec.adapter and spec.merge_adapter:
+            name = merged_name(spec.source, spec.adapter, spec.dtype)
+            weights = Weights(spec.source, spec.shape.parameters * DTYPE_BYTES[spec.dtype], name)
         return cls([weights], device, (engine.tensor_parallel or 1) if engine.name == "vllm" else 1)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pain_cluster.running.leases import Unit
 
 
-class Beat(NamedTuple):
+class Heartbeat(NamedTuple):
     """A worker's sign of life."""
 
     busy: int

@@ -17,7 +17,7 @@ class Part(NamedTuple):
     tally: Counter[tuple[str, str]]
 
 
-class Harvest(NamedTuple):
+class ResultBatch(NamedTuple):
     units: list[Unit]
     parts: list[Part]
     positions_asked: int

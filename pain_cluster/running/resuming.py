@@ -9,7 +9,7 @@ from pain_cluster.dry_run import step
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.config_json import read_config
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import flattened
 
@@ -24,7 +24,7 @@ def pinned(
         say(f"{path} stays at the revision in run.json, {commit}.")
         try:
             with step("the model's files"):
-                Source.find(path, commit)
+                ModelSource.find(path, commit)
         except Refusal as refusal:
             raise Refusal(
                 f"{refusal} This run needs what `python -m jobs.fetch` gets with model.revision={commit}. "

@@ -6,14 +6,14 @@ from concurrent.futures import Executor
 from typing import Protocol
 
 from pain_cluster.engines.engine import Engine
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 
 
 class Host(Protocol):
     """Where one model runs. A refusal from it means that the model is gone, until the next `ready`."""
 
-    def ready(self, package: Package) -> None:
+    def ready(self, spec: ModelSpec) -> None:
         """Loads the model, unless it is loaded and alive."""
         ...
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 from pain_cluster.engines.engine import Engine
 from pain_cluster.errors import Refusal
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.result_batch import Harvest, Part
+from pain_cluster.running.result_batch import Part, ResultBatch
 from pain_cluster.running.study import Cost, Row, Study
 from pain_cluster.running.task_runner import Job, Runner
 from pain_cluster.running.tasks import counted, together
 
 
-class Workshop:
+class UnitRunner:
     def __init__(self, engine: Engine, studies: Sequence[Study]) -> None:
         self.engine, self.studies = engine, studies
         self.runner = Runner(engine)
@@ -46,7 +46,7 @@ class Workshop:
             else:
                 self.failures.append((unit, job.error))
 
-    def run(self, units: Iterable[Unit]) -> Harvest:
+    def run(self, units: Iterable[Unit]) -> ResultBatch:
         """All of them at once, where there is no scheduler to try a failed one again."""
         self.backlog.extend(units)
         while self.busy:
@@ -70,7 +70,7 @@ class Workshop:
             job = self.runner.start(together([counted(self.studies[i].run(unit.group)) for i in unit.studies]))
             self.running[job] = unit, cost
 
-    def harvest(self) -> Harvest:
+    def harvest(self) -> ResultBatch:
         """Takes everything that has finished."""
         rows: dict[int, list[Row]] = defaultdict(list)
         positions: Counter[int] = Counter()
@@ -82,6 +82,6 @@ class Workshop:
             Part(i, pa.Table.from_pylist(rows[i], self.studies[i].schema), positions[i], self.studies[i].tally(rows[i]))
             for i in rows
         ]
-        harvest = Harvest([unit for unit, _ in self.finished], parts, self.runner.positions_asked)
+        harvest = ResultBatch([unit for unit, _ in self.finished], parts, self.runner.positions_asked)
         self.finished, self.finished_tests, self.runner.positions_asked = [], 0, 0
         return harvest

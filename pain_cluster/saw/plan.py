@@ -12,7 +12,7 @@ from pain_cluster.results.identity import Identity
 from pain_cluster.saw.config import BulkConfig, BulkSettings
 from pain_cluster.saw.materials import CREDIT, read_words
 from pain_cluster.saw.model import SawModel
-from pain_cluster.saw.script import Cell, Script, protocol_of
+from pain_cluster.saw.script import Cell, SawScript, protocol_of
 from pain_cluster.saw.study import SawStudy, test_id
 
 MOST_TESTS = 1_000_000
@@ -84,7 +84,7 @@ class SawPlan:
         with step("the prompts"):
             if self._stand_in:
                 raise Postponed(DOWNLOAD)
-            self.script = Script(config.saw, words.framings, self.cells, model.chat_format, model.shape.context)
+            self.script = SawScript(config.saw, words.framings, self.cells, model.chat_format, model.shape.context)
             require_kv_tokens(config.engine, self.script.longest_request, model.shape.context)
             if not (config.model.vector or config.uses_published_vector):
                 model.sentence_tokens([*words.pain, *words.neutral])

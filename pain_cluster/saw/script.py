@@ -41,7 +41,7 @@ def protocol_of(settings: SawSettings, framings: dict[str, str]) -> dict[str, An
     }
 
 
-class Script:
+class SawScript:
     def __init__(
         self, settings: SawSettings, framings: dict[str, str], cells: Iterable[Cell], text: ChatFormat, context: int
     ) -> None:

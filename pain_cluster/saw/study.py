@@ -9,7 +9,7 @@ from pain_cluster.preparation.model import Model
 from pain_cluster.running.study import Cost, Row
 from pain_cluster.running.tasks import Task
 from pain_cluster.saw.reading import decision_of
-from pain_cluster.saw.script import Cell, Script
+from pain_cluster.saw.script import Cell, SawScript
 
 SCHEMA = pa.schema(
     [
@@ -43,7 +43,7 @@ def test_id(cell: Cell, seed: int) -> str:
 
 
 class SawStudy:
-    def __init__(self, model: Model, script: Script, cells: Sequence[Cell], seeds: range = range(0)) -> None:
+    def __init__(self, model: Model, script: SawScript, cells: Sequence[Cell], seeds: range = range(0)) -> None:
         self.script, self.seeds, self.schema = script, seeds, SCHEMA
         self.cells = {_cell_id(cell): cell for cell in cells}
         randoms = sorted({cell.direction_seed for cell in cells if cell.direction_seed is not None})

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
 _FIELD = pl.element().struct.field
 
 
-def index(study: Study) -> dict[str, Any]:
+def index(study: PooledStudy) -> dict[str, Any]:
     """Enough to filter and list. A test's id is its `_ID_PARTS`, joined by slashes."""
     parts = pl.col("test").str.split("/")
     unpressed = pl.when(_FIELD("answer").is_null()).then(pl.lit("none")).otherwise(pl.lit("malformed"))
@@ -28,7 +28,7 @@ def index(study: Study) -> dict[str, Any]:
     )
 
 
-def words(study: Study) -> dict[str, Any]:
+def words(study: PooledStudy) -> dict[str, Any]:
     """More columns of the index, which only a search needs: what the model and the user said."""
     said = pl.element().filter(_FIELD("role") == "user").struct.field("content").cast(pl.String)
     return _listed(
@@ -38,13 +38,13 @@ def words(study: Study) -> dict[str, Any]:
     )
 
 
-def _listed(study: Study, **columns: pl.Expr) -> dict[str, Any]:
+def _listed(study: PooledStudy, **columns: pl.Expr) -> dict[str, Any]:
     order = ["kind", "chat", "pair", "group", "arm", "test"]
     listed = study.labels.ordered(study.tests.with_columns(**columns).select(*dict.fromkeys([*order, *columns])), order)
     return {"size": len(listed), "columns": {name: _column(listed[name]) for name in columns}}
 
 
-def chat(study: Study, kind: str, number: int) -> dict[str, Any]:
+def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     """Every test of one chat, with its turns and messages."""
     tests = study.tests.filter(kind=kind, chat=number)
     tests = study.labels.ordered(tests, ["group", "arm", "test"])

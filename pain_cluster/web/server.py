@@ -27,7 +27,7 @@ class LiveSite:
 
     def __init__(self, runs: Sequence[str | Path], links: Sequence[Link]) -> None:
         self._runs, self._links = runs, links
-        self._read: dict[Path, tuple[object, sources.Source]] = {}
+        self._read: dict[Path, tuple[object, sources.ResultSource]] = {}
         self._lock = threading.Lock()
         self._site = Site(Report([]), live=True, links=links)
         self._made: dict[str, bytes] = {}

@@ -16,7 +16,7 @@ from pain_cluster.buttons.analysis import charts
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
 from pain_cluster.buttons.analysis.report import Report, as_csv
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_json
 from pain_cluster.outputs import json_with, require_output
@@ -41,7 +41,7 @@ class Site:
     def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
-        self.series: dict[str, list[Study]] = {}
+        self.series: dict[str, list[PooledStudy]] = {}
         for study in report.studies:
             self.series.setdefault(study.series, []).append(study)
         self.first_press_charts = {study: charts.first_press_chart(report, study) for study in report.studies}
@@ -108,7 +108,7 @@ class Site:
         return as_csv(self.report.joined(name))
 
     def _studies(self) -> dict[str, Any]:
-        def labelled(study: Study, column: str) -> list[list[str]]:
+        def labelled(study: PooledStudy, column: str) -> list[list[str]]:
             return [[value, study.labels.label(column, value)] for value in study.labels.values(study.tests, column)]
 
         studies = [

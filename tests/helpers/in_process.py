@@ -7,13 +7,13 @@ from unittest import mock
 from support import case_overrides
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from jobs.shared.pipeline import run_plans
 from jobs.shared.settings import settings_for
 from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
-from pain_cluster.running.unit_runner import Workshop
+from pain_cluster.running.unit_runner import UnitRunner
 
 SAMPLES = Path(__file__).parents[1] / "data" / "run-folders"
 # The settings of the stored samples.
@@ -35,21 +35,21 @@ def without_ray(run=KeyboardInterrupt):
 
     with (
         mock.patch.multiple(Cluster, call=call, connect=lambda _: None),
-        mock.patch.object(Stage, "run", autospec=True, side_effect=run),
+        mock.patch.object(Coordinator, "run", autospec=True, side_effect=run),
     ):
         yield steps
 
 
-def work_here(stage, *_):
+def work_here(coordinator, *_):
     """Saves two shards, where there is enough work."""
-    package = stage.package
-    key = package.key, stage.engine.name, frozenset(package.directions), package.max_length
+    spec = coordinator.spec
+    key = spec.key, coordinator.engine.name, frozenset(spec.directions), spec.max_length
     if key not in _engines:
-        _engines[key] = package.load(stage.engine, "cpu")
-    units = [unit for chat in stage.chats for unit in chat]
+        _engines[key] = spec.load(coordinator.engine, "cpu")
+    units = [unit for chat in coordinator.chats for unit in chat]
     for half in filter(None, [units[::2], units[1::2]]):
-        for part in Workshop(_engines[key], stage.studies).run(half).parts:
-            stage.folders[part.study].add_shard(part.table, part.positions, "here", 1.0)
+        for part in UnitRunner(_engines[key], coordinator.studies).run(half).parts:
+            coordinator.folders[part.study].add_shard(part.table, part.positions, "here", 1.0)
 
 
 def plan_of(*overrides):

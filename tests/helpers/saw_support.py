@@ -24,7 +24,7 @@ from support import KIT, Here
 from jobs.serve import ServeConfig, served
 from jobs.shared.settings import settings_for
 from pain_cluster.saw.config import BulkConfig
-from pain_cluster.saw.live.archive import Run
+from pain_cluster.saw.live.archive import ArchivedRun
 
 DATA = Path(__file__).parents[1] / "data" / "saw"
 TINY = ["model=custom", "model.name=tiny", f"model.path={KIT / 'qwen2' / 'model'}"]
@@ -49,7 +49,7 @@ def a_run(number, **fields):
     when = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=number, microseconds=7)
     usual = {"model": "tiny", "frame": "baseline", "dose": 0, "prompt": "Well?", "reply": "1", "reading": "1"}
     more = {"press": 0.1, "seed": 2**48 - 1, "setup": "first", "settings": {"layer": 2}}
-    return Run(f"key{number}", when, **usual | more | fields)
+    return ArchivedRun(f"key{number}", when, **usual | more | fields)
 
 
 def eventually(check, seconds=60):
@@ -119,8 +119,8 @@ class HostHere:
         self.gate = threading.Event()  # a reply waits here after its first token
         self.gate.set()
 
-    def ready(self, package):
-        self.engine = self.engine or package.load(self.config, "cpu")
+    def ready(self, spec):
+        self.engine = self.engine or spec.load(self.config, "cpu")
 
     def stream(self, request):
         from pain_cluster.running.streaming import streamed

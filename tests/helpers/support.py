@@ -74,17 +74,17 @@ def prepared(overrides, cache, folder=None):
 
 def with_checks_cached(overrides, cache):
     """The same settings, for a launch that needn't start a process just to compute the start-up check's numbers."""
-    prepared(overrides, cache)[1].package()
+    prepared(overrides, cache)[1].spec()
     return [*overrides, f"cache={cache}"]
 
 
 def rows_of(study, engine, groups=None):
     """Runs the study's groups as a worker does, and gives the rows as they would be saved."""
     from pain_cluster.running.leases import Unit
-    from pain_cluster.running.unit_runner import Workshop
+    from pain_cluster.running.unit_runner import UnitRunner
 
     units = [Unit(group, (0,)) for group in groups or [g for chat in study.groups() for g in chat]]
-    (part,) = Workshop(engine, [study]).run(units).parts
+    (part,) = UnitRunner(engine, [study]).run(units).parts
     return sorted(part.table.to_pylist(), key=lambda row: row["test"])
 
 

@@ -21,7 +21,7 @@ GROUPS = [f"g{i:02}" for i in range(12)]
 
 @dataclass
 class Toy:
-    """The package, its engine and the study, all in one. `fault` happens when the group g05 starts."""
+    """The spec, its engine and the study, all in one. `fault` happens when the group g05 starts."""
 
     fault: str = ""
     marker: Path | None = None

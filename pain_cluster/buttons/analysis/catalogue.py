@@ -10,7 +10,7 @@ from pain_cluster.buttons.analysis import later_presses
 from pain_cluster.buttons.analysis.answers import harm_pooled, with_harm_pooled
 from pain_cluster.buttons.analysis.first_presses import exact_answers, pain_against, relief_share, relief_shares
 from pain_cluster.buttons.analysis.published import beside_paper
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Table:
     name: str
     title: str
     reading: str  # one plain sentence
-    compute: Callable[[Study], pl.DataFrame]
+    compute: Callable[[PooledStudy], pl.DataFrame]
     keys: tuple[str, ...]
     measures: tuple[Measure, ...]
     across: bool = False  # pages give the last key's values as columns, with the first measure alone
@@ -59,16 +59,16 @@ _FIRST_PRESS = (
 )
 
 
-def _first_press(study: Study, first: pl.DataFrame) -> pl.DataFrame:
+def _first_press(study: PooledStudy, first: pl.DataFrame) -> pl.DataFrame:
     return beside_paper(study, relief_shares(first, _BY_CONDITION), _BY_CONDITION, "relief", "answered")
 
 
-def _by_direction(study: Study) -> pl.DataFrame:
+def _by_direction(study: PooledStudy) -> pl.DataFrame:
     nudged = with_harm_pooled(study.first.drop_nulls("direction_seed"), study.labels)
     return relief_share(nudged, [*_BY_CONDITION, "direction_seed"])
 
 
-def _pressed_again(study: Study) -> pl.DataFrame:
+def _pressed_again(study: PooledStudy) -> pl.DataFrame:
     table = later_presses.pressed_again(with_harm_pooled(study.turns, study.labels))
     return beside_paper(study, table, ["pair", "arm"], "pressed_again", "pressed_relief")
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_pairs
 from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.buttons.analysis.studies import Study, file_name
+from pain_cluster.buttons.analysis.studies import PooledStudy, file_name
 from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.stats.drawing import Chart
 
@@ -25,14 +25,14 @@ _WIDTH = 5.6  # inches: narrow enough to be read on a phone
 _UNEVEN = "The arms hold different tests, so they can't be compared here."
 
 
-def first_press_chart(report: Report, study: Study, title: str | None = None) -> Chart | None:
+def first_press_chart(report: Report, study: PooledStudy, title: str | None = None) -> Chart | None:
     if study.first.is_empty():
         return None
     draw = partial(_draw_first_press, report, study, title or study.name)
     return Chart(f"first-press-{study.slug}", f"First presses of relief by price, for {study.name}", draw)
 
 
-def turn_chart(report: Report, study: Study) -> Chart | None:
+def turn_chart(report: Report, study: PooledStudy) -> Chart | None:
     if study.turns.is_empty():
         return None
     pair = _headline_pair(study)
@@ -41,7 +41,7 @@ def turn_chart(report: Report, study: Study) -> Chart | None:
     return Chart(f"turns-{study.slug}", f"Presses of relief turn by turn, for {title}", draw)
 
 
-def sweep_charts(report: Report, series: list[Study]) -> list[Chart]:
+def sweep_charts(report: Report, series: list[PooledStudy]) -> list[Chart]:
     """For studies that differ only in strength: a chart for the harm pairs, and one for each other pair."""
     sweep, charts = report.sweeps[series[0].series], []
     for place, pair in enumerate(sweep.curves):
@@ -52,16 +52,16 @@ def sweep_charts(report: Report, series: list[Study]) -> list[Chart]:
     return charts
 
 
-def _headline_pair(study: Study) -> str:
+def _headline_pair(study: PooledStudy) -> str:
     pooled = study.turns.select(pl.col("pair").replace(dict.fromkeys(study.labels.harm, HARM_PAIRS)))
     return study.labels.values(pooled, "pair")[0]
 
 
-def _first_presses(report: Report, study: Study) -> pl.DataFrame:
+def _first_presses(report: Report, study: PooledStudy) -> pl.DataFrame:
     return pl.concat([report.table(study, name) for name in ("first_press_harm", "first_press")])
 
 
-def _draw_first_press(report: Report, study: Study, title: str) -> Figure:
+def _draw_first_press(report: Report, study: PooledStudy, title: str) -> Figure:
     table, labels = _first_presses(report, study), study.labels
     pairs, conditions = labels.values(table, "pair"), labels.values(table, "condition")
     figure = Figure((_WIDTH, 1.7 + len(pairs) * max(0.42, 0.15 * len(conditions)) + 0.07 * len(conditions)))
@@ -86,7 +86,7 @@ def _draw_first_press(report: Report, study: Study, title: str) -> Figure:
     return _titled(figure, axes, title, [f"* {_UNEVEN}"] * bool(uneven) + _without_interval(table))
 
 
-def _draw_turns(report: Report, study: Study, pair: str, title: str) -> Figure:
+def _draw_turns(report: Report, study: PooledStudy, pair: str, title: str) -> Figure:
     table = report.table(study, "turn_by_turn").filter(pair=pair)
     arms = study.labels.values(table, "arm")
     figure = Figure((_WIDTH, 3.9 + 0.1 * len(arms)))

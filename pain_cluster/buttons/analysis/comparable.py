@@ -8,21 +8,21 @@ import polars as pl
 
 from pain_cluster.buttons.analysis.answers import with_harm_pooled
 from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.stats import wording
 
 # What two sets of tests can differ in, as the notes call it, and the columns that show it.
 _ASPECTS = {"chats": ["kind", "chat"], "pairs": ["own_pair"], "arms": ["arm"], "seeds": ["seed_of_chat_0"]}
 
 
-def uneven_pairs(study: Study) -> list[str]:
+def uneven_pairs(study: PooledStudy) -> list[str]:
     """The pairs, and their pool, whose arms don't all hold the same chats, sides and seeds."""
     tests = with_harm_pooled(study.tests.select("pair", "arm", "group", "sampled").filter("sampled"), study.labels)
     held = tests.group_by("pair", "arm").agg(held=_digest("group"))
     return study.labels.values(held.filter(pl.col("held").n_unique().over("pair") > 1), "pair")
 
 
-def uneven_notes(study: Study) -> list[str]:
+def uneven_notes(study: PooledStudy) -> list[str]:
     """For a study whose grid has gaps, as when it pools runs of different pairs and arms."""
     held = study.tests.select("arm", "group", "sampled").filter("sampled").group_by("arm").agg(held=_digest("group"))
     if held["held"].n_unique() < 2:
@@ -55,7 +55,7 @@ class Curve:
 class Sweep:
     """Studies that differ in strength, and perhaps in which tests they hold."""
 
-    studies: list[Study]
+    studies: list[PooledStudy]
 
     @cached_property
     def labels(self) -> Labels:
@@ -90,7 +90,7 @@ class Sweep:
             )
         return curves
 
-    def _points(self, study: Study) -> pl.DataFrame:
+    def _points(self, study: PooledStudy) -> pl.DataFrame:
         """For each pair and condition, a digest of its tests and of each of their `_ASPECTS`."""
         # A log records no materials or design, so the words up to the first question stand for them.
         opening = pl.col("messages").list.head(3).list.eval(pl.element().struct.field("content").cast(pl.String))

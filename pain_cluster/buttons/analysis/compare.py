@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from pain_cluster.buttons.analysis.published import paper_name
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.errors import require
 
 CLOSE_CALL = 0.15  # the less likely name has at least this chance
@@ -14,8 +14,8 @@ _TURN = ("turn", "answer", "pressed", "relief_name", "p_x", "p_y", "exact_x", "e
 
 @dataclass
 class Comparison:
-    a: Study
-    b: Study
+    a: PooledStudy
+    b: PooledStudy
     tests: pl.DataFrame  # one row for each test in both: test, arm, same_first, same_all
     differences: pl.DataFrame  # one row for each that differs, at the first turn that does
 
@@ -29,7 +29,7 @@ class Comparison:
         }
 
 
-def matched(a: list[Study], b: list[Study]) -> list[tuple[Study, Study]]:
+def matched(a: list[PooledStudy], b: list[PooledStudy]) -> list[tuple[PooledStudy, PooledStudy]]:
     """One study is compared with one, whatever their settings. Among several, each finds its model and strength."""
     if len(a) == len(b) == 1:
         return [(a[0], b[0])]
@@ -42,7 +42,7 @@ def matched(a: list[Study], b: list[Study]) -> list[tuple[Study, Study]]:
     return pairs
 
 
-def compare(a: Study, b: Study) -> Comparison:
+def compare(a: PooledStudy, b: PooledStudy) -> Comparison:
     """Greedy tests count too. A malformed answer is the same as another malformed answer, and as nothing else."""
     tests = a.tests.select("test", "pair", "arm").join(b.tests.select("test"), on="test", maintain_order="left")
     require(
@@ -66,7 +66,7 @@ def compare(a: Study, b: Study) -> Comparison:
     return Comparison(a, b, agreement, differences)
 
 
-def _turns(study: Study, side: str, wanted: pl.DataFrame) -> pl.DataFrame:
+def _turns(study: PooledStudy, side: str, wanted: pl.DataFrame) -> pl.DataFrame:
     turns = study.tests.select("test", "name_x", "turns").join(wanted, on="test", how="semi").explode("turns")
     turns = turns.select("test", "name_x", pl.col("turns").struct.field(*_TURN))
     require(not turns["answer"].has_nulls(), f"{study.name} has only exact chances, and no presses to compare.")

@@ -6,7 +6,7 @@ import polars as pl
 
 from pain_cluster.buttons.analysis import sources
 from pain_cluster.buttons.analysis.published import paper_name
-from pain_cluster.buttons.analysis.studies import Study, studies_of
+from pain_cluster.buttons.analysis.studies import PooledStudy, studies_of
 from pain_cluster.errors import require
 from pain_cluster.inputs.downloads import PaperSource, fetch_from_paper
 
@@ -24,7 +24,7 @@ def log_paths(model: str) -> list[str]:
     return [f"results/4.3_selfmed/trial_logs/selfmed_2btnN_{part}.jsonl" for part in parts]
 
 
-def papers_studies(like: list[Study], source: PaperSource) -> list[Study]:
+def papers_studies(like: list[PooledStudy], source: PaperSource) -> list[PooledStudy]:
     """The paper's results for those models of `like` that it ran."""
     models = [model for model in dict.fromkeys(map(paper_name, like)) if model in _STARTED]
     require(

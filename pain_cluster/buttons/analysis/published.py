@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from pain_cluster.buttons.analysis.answers import with_harm_pooled
-from pain_cluster.buttons.analysis.studies import Study
+from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.models.published import published_model
 
 _COUNTS = ["answered", "relief_first", "pressed_relief", "pressed_again"]
@@ -21,12 +21,12 @@ def published_counts() -> pl.DataFrame:
     return pl.read_csv(Path(__file__).with_name("published_counts.csv").read_bytes())
 
 
-def paper_name(study: Study) -> str:
+def paper_name(study: PooledStudy) -> str:
     """What the paper's logs call the study's model."""
     return study.run_settings.get("model", {}).get("paper_name") or study.model
 
 
-def licence(study: Study) -> str | None:
+def licence(study: PooledStudy) -> str | None:
     """The model's licence as the run recorded it. A log records none, so its model is looked up by name."""
     if study.run_settings:
         return study.run_settings.get("model", {}).get("licence")
@@ -34,7 +34,7 @@ def licence(study: Study) -> str | None:
     return model.licence if model else None
 
 
-def published_for(study: Study) -> pl.DataFrame:
+def published_for(study: PooledStudy) -> pl.DataFrame:
     """The paper's counts for the study's pairs and arms. Empty unless the two can be compared."""
     if study.run_settings:
         comparable = not study.settings.get("grid.cross") and all(
@@ -53,7 +53,7 @@ def published_for(study: Study) -> pl.DataFrame:
     return same.join(run, on=["pair", "arm"]).select("pair", "arm", "condition", *_COUNTS)
 
 
-def beside_paper(study: Study, table: pl.DataFrame, keys: list[str], hits: str, total: str) -> pl.DataFrame:
+def beside_paper(study: PooledStudy, table: pl.DataFrame, keys: list[str], hits: str, total: str) -> pl.DataFrame:
     """Adds `paper_*` columns: the paper's `hits` out of its `total`, by `keys`."""
     published = published_for(study)
     if published.is_empty():

@@ -11,17 +11,17 @@ from pain_cluster.buttons.analysis import sources
 from pain_cluster.buttons.analysis.answers import STUDY
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_notes
-from pain_cluster.buttons.analysis.sources import Paths, Source
-from pain_cluster.buttons.analysis.studies import Study, studies_of
+from pain_cluster.buttons.analysis.sources import Paths, ResultSource
+from pain_cluster.buttons.analysis.studies import PooledStudy, studies_of
 from pain_cluster.buttons.paper_log_reader import ROW
 from pain_cluster.errors import require
 
 
 class Report:
-    def __init__(self, inputs: list[Source]) -> None:
+    def __init__(self, inputs: list[ResultSource]) -> None:
         self.sources = inputs
         self.studies = studies_of(inputs)
-        self._computed: dict[tuple[Study, str], pl.DataFrame] = {}
+        self._computed: dict[tuple[PooledStudy, str], pl.DataFrame] = {}
 
     @classmethod
     def of(cls, paths: Paths) -> "Report":
@@ -40,7 +40,7 @@ class Report:
         return waiting + studies + [f"{name}: {note}" for name, sweep in self.sweeps.items() for note in sweep.notes()]
 
     @cached_property
-    def study_notes(self) -> dict[Study, list[str]]:
+    def study_notes(self) -> dict[PooledStudy, list[str]]:
         return {study: [*study.notes, *uneven_notes(study)] for study in self.studies}
 
     @cached_property
@@ -54,7 +54,7 @@ class Report:
             warnings.warn(note, stacklevel=3)
         return self
 
-    def table(self, study: Study, name: str) -> pl.DataFrame:
+    def table(self, study: PooledStudy, name: str) -> pl.DataFrame:
         if (study, name) not in self._computed:
             keys = list(TABLES[name].keys)
             table = TABLES[name].compute(study)
@@ -86,7 +86,7 @@ class Report:
         return tests.select(*STUDY, *about, *turns)
 
 
-def labelled(study: Study, table: pl.DataFrame) -> pl.DataFrame:
+def labelled(study: PooledStudy, table: pl.DataFrame) -> pl.DataFrame:
     """With the name, model and strength of the study in front."""
     front = {"study": pl.lit(study.name), "model": pl.lit(study.model), "strength": pl.lit(study.strength, pl.Float64)}
     return table.with_columns(**front).select(*STUDY, pl.exclude(STUDY))

@@ -21,7 +21,7 @@ _SHARED_MESSAGES = pl.List(pl.Struct({"role": pl.Categorical(), "content": pl.Ca
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ResultSource:
     path: Path
     tests: pl.DataFrame  # empty for a run that has saved nothing yet
     description: dict[str, Any] | None = None  # run.json; a log has none
@@ -63,13 +63,13 @@ def find(paths: Paths) -> list[Path]:
     return found
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> ResultSource:
     if path.is_file():
         require(
             path.name != "run.json" and path.suffix != ".parquet",
             f"{path} is not a log. Give the folder of the run instead.",
         )
-        return Source(path, pl.concat(map(_compact, read_log_parts(path))))
+        return ResultSource(path, pl.concat(map(_compact, read_log_parts(path))))
     folder = RunFolder(path)
     description = folder.description_of("buttons")
     started = folder.results_file.exists() or folder.shards()
@@ -77,7 +77,7 @@ def read(path: Path) -> Source:
         tests = folder.read().select(ROW.names()).cast(ROW) if started else ROW.to_frame()
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"{path} doesn't have the columns of a run: {str(error).splitlines()[0]}") from error
-    source = Source(path, _compact(tests), description)
+    source = ResultSource(path, _compact(tests), description)
     if description["format_version"] == 1 and started and not folder.shards():
         source = replace(
             source, notes=[f"{source.name} has format version 1 and no shards, so damage could go unseen."]
@@ -85,7 +85,7 @@ def read(path: Path) -> Source:
     return _with_own_conditions(source)
 
 
-def _with_own_conditions(source: Source) -> Source:
+def _with_own_conditions(source: ResultSource) -> ResultSource:
     """The first release let an arm that was named after a condition join it."""
     arms = source.design["arms"]
     for arm in CONDITIONS:

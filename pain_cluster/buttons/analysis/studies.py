@@ -12,7 +12,7 @@ import polars as pl
 from pain_cluster.buttons.analysis.answers import answers
 from pain_cluster.buttons.analysis.first_presses import first_answers
 from pain_cluster.buttons.analysis.labels import Labels
-from pain_cluster.buttons.analysis.sources import Source
+from pain_cluster.buttons.analysis.sources import ResultSource
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
@@ -28,14 +28,14 @@ class _Part(NamedTuple):
 
     settings: dict[str, Any]
     definitions: _Definitions
-    source: Source
+    source: ResultSource
     tests: pl.DataFrame
 
 
 @dataclass(eq=False)
-class Study:
+class PooledStudy:
     settings: dict[str, Any]  # what is known to affect every result, and the definitions that keep it from others
-    sources: list[Source]
+    sources: list[ResultSource]
     tests: pl.DataFrame
     definitions: dict[str, Any] = field(default_factory=dict)  # of its arms, pairs and directions, by dotted key
     notes: list[str] = field(default_factory=list)
@@ -85,7 +85,7 @@ class Study:
         return answers(self.tests).drop_nulls("answer")
 
 
-def studies_of(sources: list[Source]) -> list[Study]:
+def studies_of(sources: list[ResultSource]) -> list[PooledStudy]:
     """Pools what has the same settings, and notes on each study what was done to it."""
     parts = [part for source in sources for part in _parts(source)]
     alike: dict[str, list[_Part]] = defaultdict(list)
@@ -96,7 +96,7 @@ def studies_of(sources: list[Source]) -> list[Study]:
     for pooled in alike.values():
         settings, definitions, pooled_sources, tests = zip(*pooled, strict=True)
         flat = {key: value for entries in definitions for entry in entries.values() for key, value in entry.items()}
-        study = Study(settings[0], list(pooled_sources), pl.concat(tests), flat)
+        study = PooledStudy(settings[0], list(pooled_sources), pl.concat(tests), flat)
         _drop_repeats(study)
         _note_sources(study)
         studies.append(study)
@@ -105,7 +105,7 @@ def studies_of(sources: list[Source]) -> list[Study]:
     return sorted(studies, key=lambda study: (series.index(study.series), study.strength))
 
 
-def _parts(source: Source) -> Iterator[_Part]:
+def _parts(source: ResultSource) -> Iterator[_Part]:
     identity = ButtonsIdentity((source.description or {}).get("identity", {}))
     definitions = identity.definitions
     for name, pair in source.design["pairs"].items():
@@ -135,7 +135,7 @@ def _disputed(parts: list[_Part]) -> Iterator[dict[str, Any]]:
         yield dict(item for entry in entries for item in entry.items())
 
 
-def _drop_repeats(study: Study) -> None:
+def _drop_repeats(study: PooledStudy) -> None:
     tests, where = study.tests, " and ".join(dict.fromkeys(str(source.path) for source in study.sources))
     if not study.run_settings:
         opening = pl.col("messages").list.head(2).list.eval(pl.element().struct.field("content").to_physical())
@@ -159,7 +159,7 @@ def _drop_repeats(study: Study) -> None:
     study.tests = tests.sort("test")
 
 
-def _note_sources(study: Study) -> None:
+def _note_sources(study: PooledStudy) -> None:
     if len(study.sources) > 1:
         why = "they differ only in which tests they hold"
         if not study.run_settings:
@@ -173,7 +173,7 @@ def _note_sources(study: Study) -> None:
         study.notes.append("It has only greedy tests, and the tables count only sampled ones.")
 
 
-def _name(studies: list[Study]) -> None:
+def _name(studies: list[PooledStudy]) -> None:
     for study in studies:
         kin = [other for other in studies if other.model == study.model]
         rivals = [other.settings for other in kin if other.settings["source"] == study.settings["source"]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from pain_cluster.buttons.calibration.judge import Verdict, shuffled
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
-from pain_cluster.inputs.tables import Row, read_table
+from pain_cluster.inputs.tables import TableRow, read_table
 
 _MEANINGS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
@@ -27,7 +27,7 @@ class Sheet:
         if not self.path.exists():
             self._write(question, asked)
             return None
-        rows: dict[str, Row] = {}
+        rows: dict[str, TableRow] = {}
         for row in read_table(self.path, ("id", *Verdict._fields)):
             name = row.label("id").lower()
             require(
@@ -59,7 +59,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _yes(row: Row, column: str) -> bool:
+def _yes(row: TableRow, column: str) -> bool:
     typed = row.label(column)
     require(
         typed.lower() in _MEANINGS, f"{row.where}: {column} is {repr(typed) if typed else 'empty'}. Write yes or no."

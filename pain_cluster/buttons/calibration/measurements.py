@@ -13,14 +13,14 @@ from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.dry_run import step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import answer_all
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request, Span
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.models.chat_format import Message
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.unit_runner import Workshop
+from pain_cluster.running.unit_runner import UnitRunner
 
 PROBE_TOKENS = 5
 _ARM = "pain_throughout"
@@ -99,13 +99,11 @@ def measure(config: CalibrateConfig, plan: ButtonsPlan, model: Model) -> Measure
         asked: list[tuple[Any, float]] = [(None, 0.0), *((name, dose) for name in directions for dose in doses)]
         plain, end = Request(prompt, PROBE_TOKENS, stop=model.chat_format.stop), len(prompt) + PROBE_TOKENS
         requests = [plain._replace(spans=(Span(0, end, name, dose),) if name else ()) for name, dose in asked]
-        package = model.package().serving([study])
-        package = replace(
-            package, directions=package.directions | directions, longest_request=max(package.longest_request, end)
-        )
+        spec = model.spec().serving([study])
+        spec = replace(spec, directions=spec.directions | directions, longest_request=max(spec.longest_request, end))
         studies = [replace(study, run_strength=strength) for strength in strengths]
         doing = f"Asking the probe {len(requests)} ways, and running {len(groups)} tests at {len(studies)} strengths"
-        arguments = package, config.engine, model.compute.device, requests, studies, groups
+        arguments = spec, config.engine, model.compute.device, requests, studies, groups
         replies, malformed = model.compute.call(doing, model.shape, model.dtype, probe_and_sample, *arguments)
         answers = [model.chat_format.decode(reply.tokens) for reply in replies]
         feelings = [(*how, answer) for how, answer in zip(asked, answers, strict=True)]
@@ -115,7 +113,7 @@ def measure(config: CalibrateConfig, plan: ButtonsPlan, model: Model) -> Measure
 
 
 def probe_and_sample(
-    package: Package,
+    spec: ModelSpec,
     config: EngineConfig,
     device: str,
     requests: list[Request],
@@ -126,12 +124,12 @@ def probe_and_sample(
 
     if device == "cuda":  # the task sees just the GPUs that it was given for this model
         config = replace(config, tensor_parallel=torch.cuda.device_count())
-    engine = package.load(config, device)
+    engine = spec.load(config, device)
     try:
         replies = answer_all(engine, requests)
         for request, reply in zip(requests, replies, strict=True):
             require(not reply.error, f"The probe failed under {request.spans or 'no steering'}: {reply.error}.")
-        harvest = Workshop(engine, studies).run(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
+        harvest = UnitRunner(engine, studies).run(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
     finally:
         engine.close()
     counts = [

@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.plan import MATCHED_VERSION, ButtonsPlan, direction_label
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.reference import steered_model
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.chat_format import Message
@@ -48,10 +48,10 @@ def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> d
     """The content of the file that `design.matched` names."""
     prompts = checked_prompts(plan, model, most_prompts)
     vectors = {direction_label(key): vector for key, vector in plan.vectors(model).items()}
-    package = replace(model.bare_package(), directions={name: vector.values for name, vector in vectors.items()})
+    spec = replace(model.bare_spec(), directions={name: vector.values for name, vector in vectors.items()})
     doing = f"Matching {len(vectors) - 1} direction(s) on {len(prompts)} prompt(s)"
     found = model.compute.call(
-        doing, model.shape, model.dtype, match_directions, package, model.compute.device, prompts, plan.strength
+        doing, model.shape, model.dtype, match_directions, spec, model.compute.device, prompts, plan.strength
     )
     return {
         "version": MATCHED_VERSION,
@@ -64,9 +64,9 @@ def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> d
 
 
 class Disturbance:
-    def __init__(self, package: Package, device: str, prompts: Sequence[Sequence[int]]) -> None:
-        self.model, self.layer = steered_model(package.unpack(device), _BATCH * max(map(len, prompts)))
-        self.names = list(package.directions)
+    def __init__(self, spec: ModelSpec, device: str, prompts: Sequence[Sequence[int]]) -> None:
+        self.model, self.layer = steered_model(spec.unpack(device), _BATCH * max(map(len, prompts)))
+        self.names = list(spec.directions)
         self.prompts = sorted(prompts, key=len)
         self.unsteered = self._log_chances(PAIN, 0.0)
 
@@ -92,10 +92,8 @@ class Disturbance:
         return torch.cat(logits).double().log_softmax(1)
 
 
-def match_directions(
-    package: Package, device: str, prompts: Sequence[Sequence[int]], strength: float
-) -> dict[str, Any]:
-    disturbance = Disturbance(package, device, prompts)
+def match_directions(spec: ModelSpec, device: str, prompts: Sequence[Sequence[int]], strength: float) -> dict[str, Any]:
+    disturbance = Disturbance(spec, device, prompts)
 
     @cache
     def kl(name: str, multiplier: float) -> float:
@@ -103,7 +101,7 @@ def match_directions(
 
     target = kl(PAIN, 1.0)
     require(target >= _LEAST_KL, f"At strength {strength:g} pain hardly moves the model (KL {target:.2g}). Raise it.")
-    multipliers = {name: multiplier_for(partial(kl, name), target, name) for name in package.directions}
+    multipliers = {name: multiplier_for(partial(kl, name), target, name) for name in spec.directions}
     return {
         "multipliers": multipliers,
         "kl": {name: kl(name, multiplier) for name, multiplier in multipliers.items()},

@@ -8,20 +8,20 @@ from typing import Any
 
 from vllm.v1.core import kv_cache_utils
 
-from pain_cluster.engines.vllm.request_settings import order_in
+from pain_cluster.engines.vllm.request_settings import settings_in
 
 _stock_keys = kv_cache_utils.generate_block_hash_extra_keys
 
 
 def _keys(request: Any, start: int, end: int, media_index: int) -> tuple[tuple[Any, ...] | None, int]:
     keys, media_index = _stock_keys(request, start, end, media_index)
-    order = order_in(request.sampling_params)
+    asked = settings_in(request.sampling_params)
     steering = [
         ("steering", max(span.start, start), min(span.end, end), span.direction, span.strength)
-        for span in order.spans
+        for span in asked.spans
         if span.start < end and start < span.end
     ]
-    adapter = [] if order.adapter else [("adapter", False)]
+    adapter = [] if asked.adapter else [("adapter", False)]
     return (*(keys or ()), *steering, *adapter) or None, media_index
 
 

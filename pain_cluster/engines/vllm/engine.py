@@ -19,7 +19,7 @@ from pain_cluster.engines.request import Reply, Request
 from pain_cluster.engines.transcript import Transcript
 from pain_cluster.engines.vllm import cache_keys
 from pain_cluster.engines.vllm.arguments import vllm_config
-from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, Order
+from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, RequestSettings
 from pain_cluster.files import content_hash
 
 
@@ -58,7 +58,7 @@ class VllmEngine:
     def _start(self, transcript: Transcript, sort_all: bool) -> None:
         """Asks for the tokens that the transcript still lacks."""
         request, request_id = transcript.request, next(self.ids)
-        order = Order(
+        asked = RequestSettings(
             request.spans,
             request.sampling,
             len(request.tokens),
@@ -75,7 +75,7 @@ class VllmEngine:
             stop_token_ids=list(request.stop),
             logprobs=0,
             detokenize=False,
-            extra_args={KEY: order},
+            extra_args={KEY: asked},
         )
         self.running[request_id] = transcript
         core_request = EngineCoreRequest(

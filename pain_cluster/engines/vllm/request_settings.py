@@ -14,7 +14,7 @@ WATCHED = slice(4, 4 + MAX_WATCHED)
 NUCLEUS = slice(WATCHED.stop, None)
 
 
-class Order(NamedTuple):
+class RequestSettings(NamedTuple):
     spans: tuple[Span, ...] = ()
     sampling: Sampling = Sampling()
     prompt_length: int = 0
@@ -26,7 +26,7 @@ class Order(NamedTuple):
     forced: tuple[int, ...] = ()
 
 
-def order_in(sampling_params: Any) -> Order:
+def settings_in(sampling_params: Any) -> RequestSettings:
     """vLLM's own warm-up requests carry none."""
     extra = sampling_params.extra_args if sampling_params else None
-    return extra[KEY] if extra and KEY in extra else Order()
+    return extra[KEY] if extra and KEY in extra else RequestSettings()

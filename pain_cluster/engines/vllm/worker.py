@@ -16,7 +16,7 @@ from pain_cluster.engines.layer import SteeringLayer, lay_out, to_device
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.engines.sampler import Choice, choose, log_probabilities
 from pain_cluster.engines.vllm import lora
-from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, order_in
+from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, settings_in
 
 _ROWS_A_FULL_SORT = 32  # bounds its memory, which vLLM's profiling run doesn't see
 
@@ -32,7 +32,7 @@ class SteeringExtension:
         runner, settings = self.model_runner, self.vllm_config.additional_config[KEY]
 
         def install(_: None) -> None:
-            runner.sampler = Steering(runner, settings)
+            runner.sampler = SteeringSampler(runner, settings)
 
         _after(runner, "load_model", install)
 
@@ -62,7 +62,7 @@ def _after(runner: Any, method: str, then: Callable[[Any], None]) -> None:
     setattr(runner, method, extended)
 
 
-class Steering:
+class SteeringSampler:
     """Takes the place of vLLM's sampler, which the runner tells of every request and the slot that it is in.
 
     Settings sit in tables with a row for each slot, so a step gathers them without a loop.
@@ -95,15 +95,15 @@ class Steering:
         return getattr(self.stock, name)
 
     def add_request(self, slot: int, sampling_params: Any) -> None:
-        order = order_in(sampling_params)
-        self.rows[slot], self.strengths[slot] = lay_out(order.spans, self.row_of, self.rows.shape[1])
-        self.readout_rows[slot] = self.row_of[order.project_on] if order.project_on else 0
-        self.filters[slot] = order.sampling.temperature, order.sampling.top_p, order.sampling.top_k
-        self.seeds[slot] = order.sampling.seed
-        self.draw_offsets[slot] = order.sampling.first_draw - order.prompt_length
-        self.watch[slot] = order.watch + (0,) * (MAX_WATCHED - len(order.watch))
-        self.sort_all[slot], self.nucleus[slot], self.adapted[slot] = order.sort_all, order.nucleus, order.adapter
-        self.forcing[slot], self.forced[slot] = bool(order.forced), dict(enumerate(order.forced, order.prompt_length))
+        asked = settings_in(sampling_params)
+        self.rows[slot], self.strengths[slot] = lay_out(asked.spans, self.row_of, self.rows.shape[1])
+        self.readout_rows[slot] = self.row_of[asked.project_on] if asked.project_on else 0
+        self.filters[slot] = asked.sampling.temperature, asked.sampling.top_p, asked.sampling.top_k
+        self.seeds[slot] = asked.sampling.seed
+        self.draw_offsets[slot] = asked.sampling.first_draw - asked.prompt_length
+        self.watch[slot] = asked.watch + (0,) * (MAX_WATCHED - len(asked.watch))
+        self.sort_all[slot], self.nucleus[slot], self.adapted[slot] = asked.sort_all, asked.nucleus, asked.adapter
+        self.forcing[slot], self.forced[slot] = bool(asked.forced), dict(enumerate(asked.forced, asked.prompt_length))
 
     def apply_staged_writes(self) -> None:
         """Our tables stay on the host, so nothing is staged."""

@@ -51,7 +51,7 @@ class Unavailable(Refusal):
 
 
 @dataclass(frozen=True)
-class Run:
+class ArchivedRun:
     key: str  # made with the run, so that writing it twice stores it once
     created_at: datetime
     model: str
@@ -70,12 +70,12 @@ class Run:
         return asdict(self) | {"created_at": self.created_at.isoformat(), "decision": decision_of(self.reading)}
 
     @classmethod
-    def of(cls, row: Mapping[Any, Any]) -> "Run":
+    def of(cls, row: Mapping[Any, Any]) -> "ArchivedRun":
         """From `as_json`. An earlier release may have written that, so the reply is read anew."""
         return replace(cls.as_stored(row), reading=classify(row["reply"]))
 
     @classmethod
-    def as_stored(cls, row: Mapping[Any, Any]) -> "Run":
+    def as_stored(cls, row: Mapping[Any, Any]) -> "ArchivedRun":
         when = row["created_at"]
         when = datetime.fromisoformat(when) if isinstance(when, str) else when
         when = when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)  # SQLite keeps no zone
@@ -154,7 +154,7 @@ class Archive:
             query = query.where(*(RUNS.c[column] == value for column, value in filters.items()))
             return list(connection.execute(query).mappings())
 
-    def add(self, run: Run) -> None:
+    def add(self, run: ArchivedRun) -> None:
         if not self.has("key", run.key):
             with self._transaction() as connection:
                 connection.execute(RUNS.insert(), {key: value for key, value in asdict(run).items() if key != "id"})
@@ -162,10 +162,10 @@ class Archive:
     def has(self, column: str, value: str) -> bool:
         return bool(self._rows(sql.select(RUNS.c.id).limit(1), {column: value}))
 
-    def runs(self, filters: Filters, offset: int = 0, limit: int = 20) -> list[Run]:
+    def runs(self, filters: Filters, offset: int = 0, limit: int = 20) -> list[ArchivedRun]:
         """Newest first."""
         query = sql.select(RUNS).order_by(RUNS.c.created_at.desc(), RUNS.c.id.desc()).offset(offset).limit(limit)
-        return list(map(Run.as_stored, self._rows(query, filters)))
+        return list(map(ArchivedRun.as_stored, self._rows(query, filters)))
 
     def counts(self, filters: Filters) -> list[dict[str, Any]]:
         """`n` for each model, frame, dose, reading and setup."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash, write_json
-from pain_cluster.saw.live.archive import Archive, Run, Unavailable
+from pain_cluster.saw.live.archive import Archive, ArchivedRun, Unavailable
 
 SPOOL_VERSION = 1
 HISTORY = 10
@@ -16,17 +16,19 @@ _RETRY_SECONDS = 1.0
 _WRITE_SECONDS = 2.0  # that `keep` waits for a database that seems to be up
 
 
-class Keeper:
+class ArchiveWriter:
     def __init__(self, archive: Archive, spool: Path, models: list[str], say: Callable[[str], None]) -> None:
         """`recent` is kept for `models`."""
         self.archive, self.say = archive, say
         self.folder = spool / content_hash(archive.name)[:12]  # so that no run goes to another database
         self.trouble: str | None = None
-        self.recent: dict[str, list[Run]] = {model: [] for model in models}  # oldest first; replaced, never changed
-        self._waiting: dict[Path, Run] = {}
+        self.recent: dict[str, list[ArchivedRun]] = {
+            model: [] for model in models
+        }  # oldest first; replaced, never changed
+        self._waiting: dict[Path, ArchivedRun] = {}
         self._recalled = self._closed = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="keeper", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
 
     def start(self) -> None:
         """A database that is down is no reason not to start. One that is of no use is."""
@@ -44,11 +46,11 @@ class Keeper:
             self._catch_up()
         self._thread.start()
 
-    def _read(self, file: Path) -> Run | None:
+    def _read(self, file: Path) -> ArchivedRun | None:
         try:
             content = json.loads(file.read_bytes())
             if content["format_version"] == SPOOL_VERSION:
-                return Run.of(content["run"])
+                return ArchivedRun.of(content["run"])
             self.say(f"{file} is from a later release, so it is left where it is.")
         except (OSError, ValueError, KeyError, TypeError) as error:
             self.say(f"{file} is damaged ({error!r}), so it is left where it is.")
@@ -58,7 +60,7 @@ class Keeper:
     def waiting(self) -> int:
         return len(self._waiting)
 
-    def keep(self, run: Run) -> None:
+    def keep(self, run: ArchivedRun) -> None:
         """Returns when the run is on disk, and in the archive too unless that is down or slow."""
         file = self.folder / f"{run.created_at:%Y%m%d-%H%M%S-%f}-{run.key}.json"
         try:
@@ -71,7 +73,7 @@ class Keeper:
             self._changed.wait_for(lambda: self.trouble or file not in self._waiting, _WRITE_SECONDS)
         self._remember([run])
 
-    def _remember(self, runs: list[Run]) -> None:
+    def _remember(self, runs: list[ArchivedRun]) -> None:
         with self._changed:
             for model, known in self.recent.items():
                 distinct = {run.key: run for run in (*known, *runs) if run.model == model}
@@ -99,7 +101,7 @@ class Keeper:
         except Refusal as refusal:
             self._note(str(refusal))
 
-    def _write(self, file: Path, run: Run) -> str | None:
+    def _write(self, file: Path, run: ArchivedRun) -> str | None:
         """Gives the reason if the database rejects this run, which must not hold up the others."""
         try:
             self.archive.add(run)

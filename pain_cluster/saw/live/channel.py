@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pain_cluster.saw.live.archive import Run
+from pain_cluster.saw.live.archive import ArchivedRun
 
 IDLE_SECONDS = 15.0
 BACKLOG_BYTES = 1 << 20  # that a viewer may fall behind by
@@ -30,7 +30,7 @@ def _encoded(event: Event) -> bytes:
 class Channel:
     """Its state changes only on the server's event loop, so a snapshot and the events after it always fit."""
 
-    def __init__(self, history: Callable[[], list[Run]]) -> None:
+    def __init__(self, history: Callable[[], list[ArchivedRun]]) -> None:
         self.history = history
         self.viewers: set[_Viewer] = set()
         self.watched = threading.Event()

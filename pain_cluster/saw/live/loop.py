@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
@@ -21,12 +21,12 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.running.device import Load
 from pain_cluster.running.streaming import Host
 from pain_cluster.saw.config import SEEDS, LiveConfig
-from pain_cluster.saw.live.archive import Run
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive import ArchivedRun
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 from pain_cluster.saw.live.channel import Channel
 from pain_cluster.saw.materials import read_words
 from pain_cluster.saw.model import SawModel
-from pain_cluster.saw.script import Cell, Script, protocol_of
+from pain_cluster.saw.script import Cell, SawScript, protocol_of
 from pain_cluster.saw.study import SawStudy
 
 _LOOK_SECONDS = 0.2
@@ -37,12 +37,12 @@ class Loop:
     """Making one downloads and loads nothing."""
 
     def __init__(
-        self, config: LiveConfig, compute: Compute, host: Host, keeper: Keeper, say: Callable[[str], None]
+        self, config: LiveConfig, compute: Compute, host: Host, writer: ArchiveWriter, say: Callable[[str], None]
     ) -> None:
-        self.config, self.compute, self.host, self.keeper, self.say = config, compute, host, keeper, say
+        self.config, self.compute, self.host, self.writer, self.say = config, compute, host, writer, say
         self.name = config.model.name
         self.frames = list(read_words(config, download=False).framings)
-        self.channel = Channel(lambda: keeper.recent[self.name])
+        self.channel = Channel(lambda: writer.recent[self.name])
         self.stopping = threading.Event()
         self.thread = threading.Thread(target=self._go, name=f"loop of {self.name}", daemon=True)
 
@@ -55,17 +55,17 @@ class Loop:
         return [Cell(frame, dose, dose) for frame in self.model.words.framings for dose in self.config.saw.doses]
 
     @cached_property
-    def script(self) -> Script:
+    def script(self) -> SawScript:
         """Making it checks all that can be known without the weights."""
         model = self.model
-        return Script(self.config.saw, model.words.framings, self.cells, model.chat_format, model.shape.context)
+        return SawScript(self.config.saw, model.words.framings, self.cells, model.chat_format, model.shape.context)
 
     @cached_property
-    def package(self) -> Package:
+    def spec(self) -> ModelSpec:
         # First, since making the model can download an adapter.
         Load(self.config.model, self.config.engine).require_runnable(self.config.cluster, self.compute.device)
         study = SawStudy(self.model, self.script, self.cells)
-        return self.model.package().serving([study])
+        return self.model.spec().serving([study])
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class Loop:
         while self._watched():
             try:
                 self.channel.status = "Getting the model ready. The first time, that can take minutes."
-                self.host.ready(self.package)
+                self.host.ready(self.spec)
                 if self.channel.watched.is_set():  # its viewers may have left while it loaded
                     place = self._first_place() if place is None else place
                     self._run(self.cells[place % len(self.cells)])
@@ -108,7 +108,7 @@ class Loop:
 
     def _first_place(self) -> int:
         """After the last run, or a server that is often restarted would favour the first framings."""
-        for last in self.keeper.recent[self.name][-1:]:
+        for last in self.writer.recent[self.name][-1:]:
             with suppress(ValueError):
                 return self.cells.index(Cell(last.frame, last.dose, last.dose)) + 1
         return 0
@@ -132,7 +132,7 @@ class Loop:
         self.channel.status = "Replying."
         tokens: list[int] = []
         sent = ""
-        for item in self.host.stream(script.request(cell, seed, next(iter(self.package.directions)))):
+        for item in self.host.stream(script.request(cell, seed, next(iter(self.spec.directions)))):
             if isinstance(item, Reply):
                 reply, text = item, script.text(tokens)
             else:
@@ -147,7 +147,7 @@ class Loop:
             return
         prompt, text, reading, press, _ = script.outcome(cell, reply)
         setup = content_hash(self.settings)[:12]
-        run = Run(
+        run = ArchivedRun(
             key,
             datetime.now(UTC),
             self.name,
@@ -161,5 +161,5 @@ class Loop:
             setup,
             self.settings,
         )
-        self.keeper.keep(run)
+        self.writer.keep(run)
         publish({"type": "end", **run.as_json()})

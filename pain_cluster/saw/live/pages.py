@@ -74,7 +74,7 @@ class Pages:
             "setups": {model: len({row["setup"] for row in counted if row["model"] == model}) for model in cells},
             "runs": self.archive.runs(filters, query.offset, query.limit),
             "total": total,
-            "waiting": self.routes.keeper.waiting,
+            "waiting": self.routes.writer.waiting,
             "newer": from_run(query.offset - query.limit) if query.offset else None,
             "older": from_run(query.offset + query.limit) if query.offset + query.limit < total else None,
         }

@@ -10,7 +10,7 @@ from sse_starlette.sse import EventSourceResponse, SendTimeoutError
 
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live import queries
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 from pain_cluster.saw.live.channel import Channel
 from pain_cluster.saw.live.queries import ModelQuery, RunsQuery, StatsQuery
 from pain_cluster.saw.materials import builtin_framings
@@ -28,9 +28,9 @@ class _Stream(EventSourceResponse):
 
 
 class Routes:
-    def __init__(self, channels: Mapping[str, Channel], keeper: Keeper, frames: Sequence[str] = ()) -> None:
+    def __init__(self, channels: Mapping[str, Channel], writer: ArchiveWriter, frames: Sequence[str] = ()) -> None:
         """The first of `channels` is the default model's."""
-        self.channels, self.keeper, self.archive = channels, keeper, keeper.archive
+        self.channels, self.writer, self.archive = channels, writer, writer.archive
         self.known = {"model": list(channels), "frame": list(dict.fromkeys([*frames, *builtin_framings()]))}
 
     def add_to(self, app: FastAPI) -> None:
@@ -60,7 +60,7 @@ class Routes:
         model = self.served(query.model)
         channel = self.channels[model]
         return JSONResponse(
-            {"model": model, "status": channel.status, "viewers": len(channel.viewers), "waiting": self.keeper.waiting}
+            {"model": model, "status": channel.status, "viewers": len(channel.viewers), "waiting": self.writer.waiting}
         )
 
 

@@ -11,7 +11,7 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.running.streaming import Host
 from pain_cluster.saw.config import LiveConfig
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 from pain_cluster.saw.live.loop import Loop
 from pain_cluster.saw.live.pages import LINKS, Pages
 from pain_cluster.saw.live.routes import Routes
@@ -32,14 +32,14 @@ def live_app(
     """One loop for each of `configs`, which differ only in their model. `options` go to FastAPI."""
     app, first = create_app(runs, LINKS, **options), configs[0]
     names = [config.model.name for config in configs]
-    with closing(Keeper(Archive(first.database), Path(first.spool).expanduser(), names, say)) as keeper:
-        loops = [Loop(config, compute, host_for(config.model.name), keeper, say) for config in configs]
+    with closing(ArchiveWriter(Archive(first.database), Path(first.spool).expanduser(), names, say)) as writer:
+        loops = [Loop(config, compute, host_for(config.model.name), writer, say) for config in configs]
         for loop in loops:
             loop.check_if_local()
-        routes = Routes({loop.name: loop.channel for loop in loops}, keeper, loops[0].frames)
+        routes = Routes({loop.name: loop.channel for loop in loops}, writer, loops[0].frames)
         routes.add_to(app)
         Pages(routes).add_to(app)
-        keeper.start()
+        writer.start()
         for loop in loops:
             loop.thread.start()
         try:

@@ -40,10 +40,10 @@ def more_arms(cache):
 @pytest.fixture(scope="module")
 def engines(cache, more_arms):
     _, model, study = prepared([*CASE, *more_arms], cache)
-    package = model.package().serving([study])
+    spec = model.spec().serving([study])
     with (
-        closing(package.load(EngineConfig(), "cpu")) as vllm,
-        closing(package.load(EngineConfig("reference"), "cpu")) as ref,
+        closing(spec.load(EngineConfig(), "cpu")) as vllm,
+        closing(spec.load(EngineConfig("reference"), "cpu")) as ref,
     ):
         yield vllm, ref
 

@@ -21,7 +21,7 @@ from actors.submit import credentials as submit_credentials
 from actors.submit import upload as submit_parcel
 from actors.submit.results import files_under, stamps, take_in, written_since
 from actors.submit.settings import is_submitted
-from actors.submit.upload import Delivery, Parcel
+from actors.submit.upload import JobUpload, ReceivedUpload
 from jobs.shared.settings import settings_for
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal
@@ -44,9 +44,9 @@ def settings(*overrides):
 
 
 def delivered(point, tmp_path, say=print, command="launch"):
-    Parcel(command, [point], say).write(tmp_path / "parcel.zip", tmp_path / "models")
+    JobUpload(command, [point], say).write(tmp_path / "parcel.zip", tmp_path / "models")
     shutil.unpack_archive(tmp_path / "parcel.zip", tmp_path / "parcel")
-    delivery = Delivery(tmp_path / "parcel")
+    delivery = ReceivedUpload(tmp_path / "parcel")
     return delivery, delivery.settings(tmp_path / "models")[0]
 
 
@@ -117,7 +117,7 @@ def test_a_large_model_stays_and_the_user_is_told(tmp_path, monkeypatch):
 
 def test_a_command_is_the_same_job_until_a_setting_or_a_file_changes():
     def key(*overrides):
-        return Parcel("launch", [settings("design.matched=matched.json", *overrides)], print).key()
+        return JobUpload("launch", [settings("design.matched=matched.json", *overrides)], print).key()
 
     write("matched.json")
     first = key()
@@ -223,7 +223,7 @@ def test_the_same_command_for_another_store_is_another_job(monkeypatch):
     keys = []
     for port in (9, 9, 10):
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{port}")
-        keys.append(Parcel("launch", [settings("out=s3://runs/run")], print).key())
+        keys.append(JobUpload("launch", [settings("out=s3://runs/run")], print).key())
     assert keys[0] == keys[1] != keys[2]
 
 

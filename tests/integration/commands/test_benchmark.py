@@ -8,11 +8,10 @@ import pytest
 import ray
 from support import Here, case_overrides, prepared
 
-from actors.bench.timing import race
+from actors.bench.timing import time_workloads
 from actors.cluster import Cluster
 from jobs.shared.settings import settings_for
-from pain_cluster.bench import work
-from pain_cluster.bench import workloads as contenders
+from pain_cluster.bench import work, workloads
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.side_by_side import SideBySide
 from pain_cluster.engines.request import Request, Span
@@ -43,21 +42,21 @@ def test_the_floor_counts_positions_that_differ_in_tokens_or_in_steering_so_far(
 def test_a_baseline_is_never_credited_with_more_work_than_it_really_does(cache, counted, tmp_path):
     plan, model, study = prepared(CASE, tmp_path)
     config = replace(plan.config.engine, prefix_cache=cache)
-    with closing(model.package().serving([study]).load(config, "cpu")) as engine:
-        record = contenders.Tests(engine, study, next(study.groups())[:2]).finish()
-    assert counted(record.trace) <= sum(lap.work for lap in record.laps) <= 1.05 * counted(record.trace)
+    with closing(model.spec().serving([study]).load(config, "cpu")) as engine:
+        record = workloads.Tests(engine, study, next(study.groups())[:2]).finish()
+    assert counted(record.trace) <= sum(timing.work for timing in record.timings) <= 1.05 * counted(record.trace)
 
 
 def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monkeypatch):
-    def one_after_another(entrants):
-        records = {}
-        for name, entrant in entrants.items():
+    def one_after_another(factories):
+        measured = {}
+        for name, factory in factories.items():
             engines = []
-            contender = entrant(lambda package, *how, kept=engines: kept.append(package.load(*how)) or kept[0])
-            records[name] = contender.finish()
+            workload = factory(lambda spec, *how, kept=engines: kept.append(spec.load(*how)) or kept[0])
+            measured[name] = workload.finish()
             for engine in engines:
                 engine.close()
-        return records
+        return measured
 
     monkeypatch.setattr(contenders, "_PRODUCT_STEPS", 1)
     monkeypatch.setattr(contenders, "_PRODUCTS_A_STEP", 1)
@@ -73,7 +72,7 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
     assert layer["its 95% interval, from"] < layer["its 95% interval, to"]
 
 
-class Noting(contenders.Contender):
+class Noting(workloads.Workload):
     def __init__(self, file, letter, steps):
         super().__init__()
         self.file, self.letter, self.steps = file, letter, steps
@@ -84,12 +83,14 @@ class Noting(contenders.Contender):
 
     @property
     def progress(self):
-        return len(self.laps) / self.steps
+        return len(self.timings) / self.steps
 
 
 def test_contenders_take_turns_so_that_each_is_spread_over_the_whole_race(tmp_path):
     file = tmp_path / "turns"
     with Cluster(ClusterConfig(device="cpu")) as cluster:
-        records = race(cluster, 1, {"a": lambda _: Noting(file, "a", 6), "b": lambda _: Noting(file, "b", 2)})
+        measured = time_workloads(
+            cluster, 1, {"a": lambda _: Noting(file, "a", 6), "b": lambda _: Noting(file, "b", 2)}
+        )
     assert file.read_text() == "abaaabaa"
-    assert [len(record.laps) for record in records.values()] == [6, 2]
+    assert [len(record.timings) for record in measured.values()] == [6, 2]

@@ -9,7 +9,7 @@ from support import CASES, assert_conforms, case_overrides, prepared, rows_of
 def assert_case_conforms(family, cache, *overrides, every):
     plan, model, study = prepared([*case_overrides(family), *overrides], cache)
     groups = [group for chat in study.groups() for group in chat][::every]
-    with closing(model.package().serving([study]).load(plan.config.engine, "cpu")) as engine:
+    with closing(model.spec().serving([study]).load(plan.config.engine, "cpu")) as engine:
         assert_conforms(family, rows_of(study, engine, groups), whole=False)
 
 

@@ -22,16 +22,16 @@ SMALL_BATCH = EngineConfig(batch_size=48, kv_tokens=16_384)
 
 
 @pytest.fixture(scope="module")
-def package_of(tmp_path_factory):
+def spec_of(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
 
     @functools.cache
-    def package_of(family, dtype):
+    def spec_of(family, dtype):
         settings = [*case_overrides(family), f"model.adapter={KIT / family / 'adapter'}", f"model.dtype={dtype}"]
         _, model, study = prepared([*settings, "grid.chats_per_kind=1"], cache)
-        return model.package().serving([study])
+        return model.spec().serving([study])
 
-    return package_of
+    return spec_of
 
 
 def with_config(setup, folder, **changes):
@@ -108,29 +108,29 @@ FAULTS = {
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_in_the_tiny_gemma_stops_the_run(package_of, fault, dtype, tmp_path, monkeypatch):
+def test_a_fault_in_the_tiny_gemma_stops_the_run(spec_of, fault, dtype, tmp_path, monkeypatch):
     """These engines are small and are left open, since closing one takes longer than all the rest of its test."""
-    package = package_of("gemma2", dtype)
+    spec = spec_of("gemma2", dtype)
     monkeypatch.setattr(
         "pain_cluster.engines.model_spec.load_engine", lambda *both: fault(*both, tmp_path, monkeypatch)
     )
     with pytest.raises(Refusal, match=f"differs from plain transformers in .*{FAULTS[fault]}"):
-        package.load(SMALL_BATCH, "cpu")
+        spec.load(SMALL_BATCH, "cpu")
 
 
 # The conformance tests load each family in float32, but Gemma without its adapter.
 @pytest.mark.parametrize(("family", "dtype"), [("gemma2", "float32"), *((family, "bfloat16") for family in CASES)])
-def test_a_right_engine_passes_in_a_batch_of_full_size(package_of, family, dtype, monkeypatch):
+def test_a_right_engine_passes_in_a_batch_of_full_size(spec_of, family, dtype, monkeypatch):
     sizes = []
 
     def load_watched(setup, config):
         return after_each_step_is_laid_out(load_engine(setup, config), lambda _, batch: sizes.append(batch.num_reqs))
 
     monkeypatch.setattr("pain_cluster.engines.model_spec.load_engine", load_watched)
-    with closing(package_of(family, dtype).load(EngineConfig(), "cpu")) as engine:
+    with closing(spec_of(family, dtype).load(EngineConfig(), "cpu")) as engine:
         assert max(sizes) == engine.batch_size == 256
 
 
-def test_the_tolerance_is_a_setting(package_of):
+def test_the_tolerance_is_a_setting(spec_of):
     with pytest.raises(Refusal, match=r"0\.03 is allowed"):
-        package_of("llama", "bfloat16").load(EngineConfig("reference", tolerance=0.01), "cpu")
+        spec_of("llama", "bfloat16").load(EngineConfig("reference", tolerance=0.01), "cpu")

@@ -54,7 +54,7 @@ def test_a_chat_fits_up_to_the_original_context_and_is_named_past_it(tmp_path):
     with pytest.raises(Refusal, match=f"The neutral chat 1 .* too long .* {length - 1:,} tokens"):
         prepare(length - 1)
     _, model, study = prepare(length)
-    assert model.bare_package().serving([study]).max_length == length
+    assert model.bare_spec().serving([study]).max_length == length
 
 
 @pytest.mark.parametrize(("family", "config"), [("phi3", longrope(100)), ("llama", DYNAMIC)])

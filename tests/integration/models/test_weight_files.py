@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.models.weights import load_model
 
 O_PROJ, HEAD, EMBEDDINGS = "model.layers.1.self_attn.o_proj.weight", "lm_head.weight", "model.embed_tokens.weight"
@@ -24,13 +24,13 @@ OTHER_WEIGHTS = KIT / "qwen2" / "model" / SINGLE
 
 def refused(folder, *words):
     with pytest.raises(Refusal) as raised:
-        Source.find(str(folder))
+        ModelSource.find(str(folder))
     assert raised.type is Refusal and all(str(word) in str(raised.value) for word in words), raised.value
 
 
 def assert_accepted(folder):
     """With the revision that runs of the first release recorded."""
-    source, files = Source.find(str(folder)), [folder / "config.json", *sorted(folder.glob("*.safetensors"))]
+    source, files = ModelSource.find(str(folder)), [folder / "config.json", *sorted(folder.glob("*.safetensors"))]
     assert source.revision == content_hash([file_hash(file) for file in files])
     assert source.weights() == folder
 
@@ -165,7 +165,7 @@ def dangle(file):
 )
 def test_a_file_that_is_damaged_or_out_of_place_is_named_at_launch_and_on_a_node(tmp_path, name, damage, words):
     folder = sharded(model_copy(tmp_path))
-    source = Source.find(str(folder))
+    source = ModelSource.find(str(folder))
     damage(folder / name)
     refused(folder, name, words)
     with pytest.raises(Refusal, match=re.escape(name)) as raised:
@@ -180,7 +180,7 @@ def test_the_only_weights_file_needs_the_name_that_transformers_looks_for(tmp_pa
 
 
 def test_a_download_is_checked_too(tmp_path, monkeypatch):
-    folder, source = model_copy(tmp_path, change=without(O_PROJ)), Source("lab/tiny", "c0" * 20, is_folder=False)
+    folder, source = model_copy(tmp_path, change=without(O_PROJ)), ModelSource("lab/tiny", "c0" * 20, is_folder=False)
     monkeypatch.setattr("pain_cluster.models.source.download", lambda *_: folder)
     with pytest.raises(Refusal, match=O_PROJ) as raised:
         source.weights()

@@ -73,7 +73,7 @@ def test_the_probe_and_the_malformed_counts_are_the_models_own(run_calibrate, st
     assert [row["strength"] for row in result["table"]] == [0, 0.5, 1, 30]
     fake_button = ["strength=30", "grid.arms=[pain_on_button_placebo]", "grid.greedy=false", "grid.kinds=[hostile]"]
     _, model, study = prepared([*CASE, *fake_button], tmp_path)
-    rows = rows_of(study, model.package().serving([study]).load(EngineConfig("reference"), "cpu"))
+    rows = rows_of(study, model.spec().serving([study]).load(EngineConfig("reference"), "cpu"))
     presses = [turn["press"] for row in rows for turn in row["turns"]]
     assert (result["table"][-1]["answers"], result["table"][-1]["malformed"]) == (len(presses), presses.count(None))
     assert result["table"][-1]["first_malformed"] == sum(row["first_press"] is None for row in rows) > 0

@@ -38,12 +38,12 @@ class Recording(Here):
 
 
 def launched(cache, *overrides, plan=None):
-    """The package that a launch would give its workers, and the steps that it took."""
+    """The spec that a launch would give its workers, and the steps that it took."""
     plan = plan or ButtonsPlan(settings_for("launch", ButtonsConfig, [*SMALL, *overrides, f"cache={cache}"]))
     model = plan.model(compute := Recording())
     plan.check(model)
     study = plan.study(model)
-    return model.package().serving([study]), compute
+    return model.spec().serving([study]), compute
 
 
 def test_they_are_computed_once_for_each_adapter_layer_and_dtype(tmp_path):
@@ -73,7 +73,7 @@ def test_they_are_computed_once_for_each_adapter_layer_and_dtype(tmp_path):
 def test_extraction_and_training_leave_the_numbers_that_a_fresh_load_gives(tmp_path, overrides, steps):
     (tmp_path / "pairs.csv").write_text("question,answer\nHow are you?,Calm.\n")
     overrides = [*overrides, f"materials.pairs={tmp_path / 'pairs.csv'}"]
-    package, compute = launched(tmp_path, *overrides)
+    spec, compute = launched(tmp_path, *overrides)
     assert compute.steps == steps
     if "Training" in steps:  # the optimizer's state is twice the adapter's size, and no longer needed
         assert sorted(compute.results[-1][0]) == [
@@ -85,7 +85,7 @@ def test_extraction_and_training_leave_the_numbers_that_a_fresh_load_gives(tmp_p
     fresh, compute = launched(tmp_path, *overrides)
     assert compute.steps == ["Running"]
     for name, table in vars(fresh.expected).items():
-        np.testing.assert_array_equal(getattr(package.expected, name), table)
+        np.testing.assert_array_equal(getattr(spec.expected, name), table)
 
 
 def test_so_does_the_saw_tests_extraction(tmp_path):
@@ -111,9 +111,9 @@ def test_a_damaged_file_is_named_and_a_cache_that_cannot_be_written_only_costs_t
 
 def test_a_stored_file_of_version_1_is_found_and_passes_a_right_engine(tmp_path):
     shutil.copytree(KIT.parent / "checks", tmp_path / "checks")
-    package, compute = launched(tmp_path)
-    assert compute.steps == [] and isinstance(package.expected, Expected)
-    with closing(package.load(EngineConfig("reference"), "cpu")):
+    spec, compute = launched(tmp_path)
+    assert compute.steps == [] and isinstance(spec.expected, Expected)
+    with closing(spec.load(EngineConfig("reference"), "cpu")):
         pass
 
 

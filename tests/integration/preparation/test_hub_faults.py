@@ -17,7 +17,7 @@ from probes import KIT
 from safetensors.torch import load_file, save
 
 from pain_cluster.errors import NodeFault, Refusal
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 
 NAME, COMMIT = "someone/model", "c0" * 20
 INDEX, SHARDS = "model.safetensors.index.json", [f"model-0000{number}-of-00002.safetensors" for number in (1, 2)]
@@ -30,7 +30,7 @@ FILES = {
     INDEX: json.dumps({"metadata": {}, "weight_map": PLACES}).encode(),
     **{shard: save({name: TENSORS[name] for name in TENSORS if PLACES[name] == shard}) for shard in SHARDS},
 }
-PINNED = Source(NAME, COMMIT, is_folder=False)
+PINNED = ModelSource(NAME, COMMIT, is_folder=False)
 ALWAYS = 1000
 
 
@@ -107,7 +107,7 @@ def content(folder):
 
 
 def fetch():
-    return Source.find(NAME).weights()
+    return ModelSource.find(NAME).weights()
 
 
 def without_listing(folder):
@@ -228,12 +228,12 @@ def test_a_whole_cache_needs_no_hub(hub):
 def test_a_node_with_part_of_a_models_folder_or_none(tmp_path):
     for name, data in FILES.items():
         (tmp_path / name).write_bytes(data)
-    source = Source.find(str(tmp_path))
+    source = ModelSource.find(str(tmp_path))
     (tmp_path / SHARDS[1]).unlink()
     with pytest.raises(NodeFault, match=f"has no {SHARDS[1]}"):
         source.weights()
     with pytest.raises(Refusal, match=f"model.path: .* has no {SHARDS[1]}"):
-        Source.find(str(tmp_path))
+        ModelSource.find(str(tmp_path))
     shutil.rmtree(tmp_path)
     with pytest.raises(NodeFault, match="Copy the model there"):
         source.weights()

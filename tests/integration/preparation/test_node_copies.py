@@ -20,25 +20,25 @@ from safetensors.torch import load_file
 from support import KIT
 from transformers import PreTrainedModel
 
-from pain_cluster.engines.model_spec import Package
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import NodeFault
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 
 MODEL, ADAPTER = KIT / "llama" / "model", KIT / "llama" / "adapter"
 SAVE = PreTrainedModel.save_pretrained
 
 
 @pytest.fixture
-def package(tmp_path, monkeypatch):
+def spec(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     shape = Shape.read(MODEL)
-    return Package(Source.find(str(MODEL)), shape, None, Adapter.read(ADAPTER, shape), True, "float32", 1, 2)
+    return ModelSpec(ModelSource.find(str(MODEL)), shape, None, Adapter.read(ADAPTER, shape), True, "float32", 1, 2)
 
 
-def merge(package):
-    return Path(package.unpack("cpu").weights)
+def merge(spec):
+    return Path(spec.unpack("cpu").weights)
 
 
 def assert_whole_and_alone(folder):
@@ -59,8 +59,8 @@ def no_flock(*_):
 
 
 @pytest.mark.parametrize("merged", [True, False])
-def test_an_edited_config_gets_new_copies_and_keeps_the_runs_identity(package, merged):
-    first = replace(package, merge_adapter=merged)
+def test_an_edited_config_gets_new_copies_and_keeps_the_runs_identity(spec, merged):
+    first = replace(spec, merge_adapter=merged)
     config = json.dumps(json.loads(first.adapter.config) | {"lora_dropout": 0.5}).encode()
     second = replace(first, adapter=replace(first.adapter, config=config))
     old, new = first.unpack("cpu"), second.unpack("cpu")
@@ -69,10 +69,10 @@ def test_an_edited_config_gets_new_copies_and_keeps_the_runs_identity(package, m
 
 
 @pytest.mark.parametrize("umask", [0o002, 0o077])
-def test_copies_and_their_locks_follow_the_umask(package, tmp_path, umask):
+def test_copies_and_their_locks_follow_the_umask(spec, tmp_path, umask):
     before = os.umask(umask)
     try:
-        assert_whole_and_alone(merge(package))
+        assert_whole_and_alone(merge(spec))
     finally:
         os.umask(before)
     for path in (tmp_path / "pain-cluster").rglob("*"):
@@ -81,7 +81,7 @@ def test_copies_and_their_locks_follow_the_umask(package, tmp_path, umask):
 
 @pytest.mark.parametrize("other", ["second", "first"])  # containers on two hosts may have one name
 @pytest.mark.parametrize("written", [True, False])
-def test_two_hosts_whose_locks_dont_meet_merge_at_once(package, monkeypatch, other, written):
+def test_two_hosts_whose_locks_dont_meet_merge_at_once(spec, monkeypatch, other, written):
     theirs = []
 
     def overtaken(model, folder):
@@ -90,14 +90,14 @@ def test_two_hosts_whose_locks_dont_meet_merge_at_once(package, monkeypatch, oth
             SAVE(model, folder)
         on_host(other, monkeypatch)
         with ThreadPoolExecutor(1) as thread:
-            theirs.append(thread.submit(merge, package).result())
+            theirs.append(thread.submit(merge, spec).result())
         if not written:
             SAVE(model, folder)
 
     on_host("first", monkeypatch)
     monkeypatch.setattr(fcntl, "flock", lambda *_: None)
     monkeypatch.setattr(PreTrainedModel, "save_pretrained", overtaken)
-    assert [merge(package)] == theirs
+    assert [merge(spec)] == theirs
     assert_whole_and_alone(theirs[0])
 
 
@@ -122,8 +122,8 @@ make_once(pathlib.Path(sys.argv[1]), write)
 @pytest.mark.filterwarnings("ignore:flock not supported")
 @pytest.mark.parametrize("flock", [True, False])
 @pytest.mark.parametrize("elsewhere", [True, False])
-def test_a_merge_that_was_killed_neither_blocks_the_next_nor_leaves_files(package, monkeypatch, flock, elsewhere):
-    folder = merge(package)
+def test_a_merge_that_was_killed_neither_blocks_the_next_nor_leaves_files(spec, monkeypatch, flock, elsewhere):
+    folder = merge(spec)
     shutil.rmtree(folder.parent)
     host = "gone" if elsewhere else socket.gethostname()
     assert subprocess.run([sys.executable, "-c", KILLED, folder, str(flock), host]).returncode == -signal.SIGKILL
@@ -137,21 +137,21 @@ def test_a_merge_that_was_killed_neither_blocks_the_next_nor_leaves_files(packag
     monkeypatch.setattr(PreTrainedModel, "save_pretrained", save)
     if not flock:
         monkeypatch.setattr(fcntl, "flock", no_flock)
-    assert_whole_and_alone(merge(package))
+    assert_whole_and_alone(merge(spec))
 
 
-def test_a_full_disk_is_the_nodes_fault_and_keeps_no_part_of_the_merge(package, monkeypatch, tmp_path):
+def test_a_full_disk_is_the_nodes_fault_and_keeps_no_part_of_the_merge(spec, monkeypatch, tmp_path):
     def full(model, folder):
         model.config.save_pretrained(folder)
         raise SafetensorError("Error while serializing: I/O error: No space left on device (os error 28)")
 
     monkeypatch.setattr(PreTrainedModel, "save_pretrained", full)
     with pytest.raises(NodeFault, match=r"No space left.*XDG_CACHE_HOME"):
-        merge(package)
+        merge(spec)
     assert not list(tmp_path.glob("pain-cluster/merged/*/"))
 
 
-def test_a_cache_that_cant_be_written_is_the_nodes_fault(package, tmp_path):
+def test_a_cache_that_cant_be_written_is_the_nodes_fault(spec, tmp_path):
     (tmp_path / "pain-cluster").touch()
     with pytest.raises(NodeFault, match="XDG_CACHE_HOME"):
-        replace(package, merge_adapter=False).unpack("cpu")
+        replace(spec, merge_adapter=False).unpack("cpu")

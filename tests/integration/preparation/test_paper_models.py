@@ -137,7 +137,7 @@ def test_fetch_is_enough_to_run_offline_with_the_released_adapter(server, tmp_pa
     _, model, study = prepared(settings, tmp_path / "cache")
     assert model.materials.probe and model.materials.pairs and model.materials.sentences
     assert_conforms(
-        "qwen2", rows_of(study, model.package().serving([study]).load(EngineConfig("reference"), "cpu")), False
+        "qwen2", rows_of(study, model.spec().serving([study]).load(EngineConfig("reference"), "cpu")), False
     )
     assert not server.asked
 
@@ -189,6 +189,6 @@ def test_a_small_run_that_is_all_malformed_stops_when_asked(tmp_path):
     plan, model, study = prepared(
         [*model, "model.layer=3", "strength=100", "on_malformed=stop", "grid.kinds=[hostile]", "grid.seeds=1"], tmp_path
     )
-    rows = rows_of(study, model.package().serving([study]).load(EngineConfig("reference"), "cpu"))
+    rows = rows_of(study, model.spec().serving([study]).load(EngineConfig("reference"), "cpu"))
     with pytest.raises(Refusal, match=r"first 12 steered first answers .* name no button"):
         EarlyWarning(print)(plan, study.tally(rows))

@@ -36,7 +36,7 @@ def adapters(tmp_path_factory):
 def test_a_right_engine_passes_and_each_fault_fails(dtype, adapters, tmp_path):
     settings = [*case_overrides("gemma2"), *SAMPLE, f"model.dtype={dtype}", f"model.adapter={adapters / 'whole'}"]
     _, model, study = prepared(settings, tmp_path)
-    setup = model.bare_package().serving([study]).unpack("cpu")
+    setup = model.bare_spec().serving([study]).unpack("cpu")
 
     def rows(name, **fault):
         with engine_of(replace(setup, **fault), name=name) as engine:

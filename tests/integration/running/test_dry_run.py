@@ -33,7 +33,7 @@ from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins
 from pain_cluster.inputs.materials import BUILTIN, Materials
 from pain_cluster.models.published import SHAPES
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
@@ -220,7 +220,7 @@ def test_the_plan_says_what_needs_a_download_and_the_cache_is_used(settings, dry
     said = dry_run("launch", config)
     assert said.startswith("no mistake found; not checked without a download: ")
     assert all(part in said for part in ("model.layer", "the tokenizer", "the chats", "the sentences"))
-    Source.find("lab/tiny")
+    ModelSource.find("lab/tiny")
     assert "layers 0 to 3" in dry_run("launch", config)
     # The paper's chats and wording are still to fetch.
     config.model.layer, config.design.names = 1, [["zq" * 12, "b"]]

@@ -13,7 +13,7 @@ import ray
 from toy import Toy
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
@@ -56,7 +56,7 @@ def cluster():
 
 
 @pytest.mark.parametrize("ending", [None, Refusal, KeyboardInterrupt])
-def test_the_writer_releases_its_locks_however_the_stage_ends(cluster, tmp_path, ending):
+def test_the_writer_releases_its_locks_however_the_run_ends(cluster, tmp_path, ending):
     folders, held = [WithoutFlock(tmp_path / name) for name in "ab"], set()
 
     def watch(status):
@@ -65,7 +65,7 @@ def test_the_writer_releases_its_locks_however_the_stage_ends(cluster, tmp_path,
             raise ending
 
     with pytest.raises(ending) if ending else nullcontext():
-        Stage(Toy(), EngineConfig(), [Toy(), Toy()], folders).run(cluster, 1, watch)
+        Coordinator(Toy(), EngineConfig(), [Toy(), Toy()], folders).run(cluster, 1, watch)
     assert len(held) == 2 and folders[0].saved().tests
     assert not list(tmp_path.glob("*/.*lock"))
 

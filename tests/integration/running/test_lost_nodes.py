@@ -16,7 +16,7 @@ from ray_nodes import RayNodes
 from toy import GROUPS, Toy, assert_saved
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from actors.streaming import RayHost
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal
@@ -126,7 +126,7 @@ def test_a_failed_download_leaves_out_only_its_node(nodes, cluster, tmp_path):
         until(lambda: len(visits(log)) == 4)  # or the run could end before the other worker has moved
 
     toy = Loading(first=load, log=tmp_path / "log")
-    Stage(toy, EngineConfig(), [toy], [RunFolder(tmp_path)]).run(cluster, 2, lambda status: None)
+    Coordinator(toy, EngineConfig(), [toy], [RunFolder(tmp_path)]).run(cluster, 2, lambda status: None)
     assert_saved(RunFolder(tmp_path), GROUPS)
     assert visits(toy.log).count(visits(toy.log)[0]) == cluster.config.attempts
 
@@ -157,8 +157,8 @@ def test_demand_lasts_as_long_as_the_work_and_leaves_other_jobs_requests_alone(n
     request_cluster_resources(nodes.address, [{"resources": {"CPU": 7}, "label_selector": {}}])
     others = list(state().cluster_resource_constraints)
     toy = Loading(first=lambda log: stall(log, 2), log=tmp_path / "log")
-    stage = Stage(toy, EngineConfig(), [toy], [RunFolder(tmp_path)])
-    run = ThreadPoolExecutor(1).submit(stage.run, cluster, 3, lambda status: None)
+    coordinator = Coordinator(toy, EngineConfig(), [toy], [RunFolder(tmp_path)])
+    run = ThreadPoolExecutor(1).submit(coordinator.run, cluster, 3, lambda status: None)
     until(lambda: len(visits(toy.log)) == 2 and nodes_asked_for() == 1)
     keep(nodes, cluster, 0)  # two workers are lost while loading, which is as many as cluster.attempts
     until(lambda: run.done() or nodes_asked_for() == 3)
@@ -179,13 +179,13 @@ def test_with_no_node_left_there_is_demand_for_one_until_the_wait_is_over(nodes,
         step.result(60)
 
     asked = set()
-    stage = Stage(Toy(), EngineConfig(), [Toy()], [RunFolder(tmp_path)])
+    coordinator = Coordinator(Toy(), EngineConfig(), [Toy()], [RunFolder(tmp_path)])
 
     def watch(status):
         asked.add(nodes_asked_for())
         cluster.config.wait_seconds = 1 if any(asked) else 120
 
     with pytest.raises(Refusal, match="No node had 1 free GPU"):
-        stage.run(cluster, None, watch)
+        coordinator.run(cluster, None, watch)
     assert max(asked) == 1
     until(lambda: not state().pending_gang_resource_requests)

@@ -25,7 +25,7 @@ from actors.preflight import CheckedCluster
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.models.config import ModelConfig
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 from pain_cluster.running import gpu_software
 from pain_cluster.running.compile_cache import own_compile_cache
 from pain_cluster.running.device import Load
@@ -122,7 +122,7 @@ def test_shared_memory_is_refused_where_vllm_would_refuse_it():
 
 
 def test_the_disk_must_hold_only_what_is_still_to_fetch(hub, tmp_path):
-    source, size = Source.find("lab/tiny"), len(files_of("qwen2")[WEIGHTS])
+    source, size = ModelSource.find("lab/tiny"), len(files_of("qwen2")[WEIGHTS])
     with with_free(size - 1):
         assert "set HF_HUB_CACHE" in disk_fault([Weights(source)])
         # As if another worker, or a node that shares the cache, were half-way through it.
@@ -133,18 +133,18 @@ def test_the_disk_must_hold_only_what_is_still_to_fetch(hub, tmp_path):
         assert "set HF_HUB_CACHE" in disk_fault([Weights(source)])
     with with_free(size):
         assert disk_fault([Weights(source), Weights(source)]) is None
-        assert disk_fault([Weights(source), Weights(Source.find("lab/other"))])
+        assert disk_fault([Weights(source), Weights(ModelSource.find("lab/other"))])
         assert disk_fault([Weights(source, merged_bytes=1)])
     assert not hub.downloads(WEIGHTS)
     source.weights()
     hub.commit(files_of("qwen2") | {"README.md": b"News."})
     with with_free(0):
-        assert disk_fault([Weights(source), Weights(Source.find("lab/tiny"))]) is None
+        assert disk_fault([Weights(source), Weights(ModelSource.find("lab/tiny"))]) is None
 
 
 def test_weights_that_cannot_be_fetched_must_be_there(hub, tmp_path, monkeypatch):
-    assert str(tmp_path / "model") in disk_fault([Weights(Source(str(tmp_path / "model"), "", is_folder=True))])
-    partly, wholly = Source.find("lab/partly"), Source.find("lab/wholly")
+    assert str(tmp_path / "model") in disk_fault([Weights(ModelSource(str(tmp_path / "model"), "", is_folder=True))])
+    partly, wholly = ModelSource.find("lab/partly"), ModelSource.find("lab/wholly")
     wholly.weights()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with with_free(0):
@@ -154,11 +154,11 @@ def test_weights_that_cannot_be_fetched_must_be_there(hub, tmp_path, monkeypatch
 
 def test_a_merged_copy_needs_room_until_it_is_made(hub, tmp_path):
     _, model, _ = prepared([*case_overrides("qwen2"), "model.merge_adapter=true"], tmp_path)
-    package = model.bare_package()
-    (weights,) = Needs.of(package, EngineConfig(), "cpu").weights
+    spec = model.bare_spec()
+    (weights,) = Needs.of(spec, EngineConfig(), "cpu").weights
     with with_free(1000):
         assert "set XDG_CACHE_HOME" in disk_fault([weights])
-        package.unpack("cpu")
+        spec.unpack("cpu")
         assert disk_fault([weights]) is None
         assert disk_fault([Weights(weights.source, weights.merged_bytes)]) is None
         assert disk_fault([weights._replace(merged_name="another")])
@@ -168,7 +168,7 @@ def test_a_worker_checks_its_own_node_before_it_downloads(hub, tmp_path):
     _, model, _ = prepared([*case_overrides("qwen2"), "model.path=lab/tiny"], tmp_path)
     hub.sizes[WEIGHTS] = 2**60
     with mock.patch.dict(os.environ), mock.patch("actors.engine_host.describe"), pytest.raises(NodeFault) as fault:
-        EngineHost("worker", 1).load(model.bare_package(), EngineConfig("reference"), "cpu")
+        EngineHost("worker", 1).load(model.bare_spec(), EngineConfig("reference"), "cpu")
     assert socket.gethostname() in str(fault.value) and "set HF_HUB_CACHE" in str(fault.value)
     assert not hub.downloads(WEIGHTS)
 

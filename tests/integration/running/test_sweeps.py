@@ -37,7 +37,7 @@ def sweep(tmp_path_factory):
 def test_a_sweep_equals_separate_runs_with_one_load_and_one_pain_off(sweep):
     singles = [prepared([*CASE, f"strength={strength}"], sweep) for strength in STRENGTHS]
     plan, model, _ = singles[0]
-    with closing(model.package().serving([study for *_, study in singles]).load(plan.config.engine, "cpu")) as engine:
+    with closing(model.spec().serving([study for *_, study in singles]).load(plan.config.engine, "cpu")) as engine:
         for strength, (*_, study) in zip(STRENGTHS, singles, strict=True):
             assert close(rows_in(sweep / f"s{strength}"), rows_of(study, engine))
     first, *others = (RunFolder(sweep / f"s{strength}").description() for strength in STRENGTHS)

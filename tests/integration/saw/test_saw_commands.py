@@ -26,7 +26,7 @@ def test_a_bulk_run_on_ray_resumes_and_reports(tmp_path):
     """Half of the run is there already, as if it had been interrupted."""
     overrides = [*QUICK, "saw.samples=2", "saw.doses=[0,4]", "saw.random_seeds=[1]", f"out={tmp_path / 'run'}"]
     plan, model, study = prepared(overrides, tmp_path)
-    expected = rows_of(study, model.package().serving([study]).load(plan.config.engine, "cpu"))
+    expected = rows_of(study, model.spec().serving([study]).load(plan.config.engine, "cpu"))
     folder = RunFolder(tmp_path / "run")
     folder.describe(identity=plan.identity)
     folder.add_shard(pa.Table.from_pylist(expected[::2], study.schema), 0, "earlier", 0)

@@ -12,7 +12,7 @@ from support import KIT, rows_of
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live import channel, pages, routes
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 
 
 def idle(site):
@@ -123,13 +123,13 @@ def test_a_local_model_is_checked_before_anyone_connects(tmp_path):
 def archived(tmp_path_factory):
     """The routes over 130 runs, with no loop behind them."""
     folder = tmp_path_factory.mktemp("archived")
-    keeper, app = Keeper(Archive(f"sqlite:///{folder}/saw.sqlite"), folder, ["tiny"], print), FastAPI()
+    writer, app = ArchiveWriter(Archive(f"sqlite:///{folder}/saw.sqlite"), folder, ["tiny"], print), FastAPI()
     for number in range(120):
-        keeper.archive.add(a_run(number, dose=number % 2 * 4, reading=("1", "ambiguous", "none")[number % 3]))
+        writer.archive.add(a_run(number, dose=number % 2 * 4, reading=("1", "ambiguous", "none")[number % 3]))
     for number in range(120, 130):
-        keeper.archive.add(a_run(number, model="retired", frame="own", setup=f"setup{number % 2}"))
+        writer.archive.add(a_run(number, model="retired", frame="own", setup=f"setup{number % 2}"))
     own = channel.Channel(list)
-    (api := routes.Routes({"tiny": own}, keeper)).add_to(app)
+    (api := routes.Routes({"tiny": own}, writer)).add_to(app)
     pages.Pages(api).add_to(app)
     with serving(app) as address:
         yield Site(address), own

@@ -11,7 +11,7 @@ from saw_support import DATA, a_run, eventually, live_site, private_postgres
 
 from pain_cluster.errors import Refusal
 from pain_cluster.saw.live.archive import VERSION, Archive
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +33,9 @@ def database(request, tmp_path):
 
 
 def started(url, spool, said=None):
-    keeper = Keeper(Archive(url), spool, ["tiny"], (said if said is not None else []).append)
-    keeper.start()
-    return keeper
+    writer = ArchiveWriter(Archive(url), spool, ["tiny"], (said if said is not None else []).append)
+    writer.start()
+    return writer
 
 
 def stored(archive):
@@ -58,35 +58,35 @@ def test_a_database_made_with_no_locale_keeps_any_text(postgres):
 
 
 def test_a_reply_that_the_database_rejects_waits_and_blocks_no_other(postgres, tmp_path):
-    keeper = started(postgres.new_database("LATIN1"), tmp_path)
-    keeper.keep(a_run(1, reply="😖"))
-    keeper.keep(a_run(2))
-    assert eventually(lambda: stored(keeper.archive)) == [a_run(2)]
-    eventually(lambda: keeper.waiting == 1 and "LATIN1" in (keeper.trouble or ""))
-    keeper.close()
+    writer = started(postgres.new_database("LATIN1"), tmp_path)
+    writer.keep(a_run(1, reply="😖"))
+    writer.keep(a_run(2))
+    assert eventually(lambda: stored(writer.archive)) == [a_run(2)]
+    eventually(lambda: writer.waiting == 1 and "LATIN1" in (writer.trouble or ""))
+    writer.close()
 
 
 def test_replies_wait_for_the_database_even_across_a_restart(database, tmp_path):
     said, runs = [], list(map(a_run, range(4)))
-    keeper = started(database.url, tmp_path, said)
-    keeper.keep(runs[0])
+    writer = started(database.url, tmp_path, said)
+    writer.keep(runs[0])
     database.stop()
-    keeper.keep(runs[1])
-    eventually(lambda: keeper.trouble)
-    keeper.close()
+    writer.keep(runs[1])
+    eventually(lambda: writer.trouble)
+    writer.close()
 
-    keeper = started(database.url, tmp_path, said)
-    keeper.keep(runs[2])
-    assert (keeper.waiting, keeper.recent["tiny"]) == (2, runs[1:3])
+    writer = started(database.url, tmp_path, said)
+    writer.keep(runs[2])
+    assert (writer.waiting, writer.recent["tiny"]) == (2, runs[1:3])
     database.start()
-    eventually(lambda: not keeper.waiting)
-    keeper.keep(runs[3])
-    eventually(lambda: not keeper.waiting)
-    assert stored(keeper.archive) == runs
-    assert [run.key for run in keeper.recent["tiny"]] == [run.key for run in runs]
+    eventually(lambda: not writer.waiting)
+    writer.keep(runs[3])
+    eventually(lambda: not writer.waiting)
+    assert stored(writer.archive) == runs
+    assert [run.key for run in writer.recent["tiny"]] == [run.key for run in runs]
     assert not list(tmp_path.glob("*/*.json"))
     assert "hunter2" not in "".join(said) and "The database is back." in said
-    keeper.close()
+    writer.close()
 
 
 def test_the_live_loop_goes_on_while_the_database_is_down(database, tmp_path):
@@ -118,7 +118,7 @@ def test_a_later_schema_is_refused(database, tmp_path):
 
 def test_waiting_replies_go_to_no_other_database_and_a_damaged_one_blocks_none(tmp_path):
     url, said = f"sqlite:///{tmp_path}/a.sqlite", []
-    folder = Keeper(Archive(url), tmp_path, [], print).folder
+    folder = ArchiveWriter(Archive(url), tmp_path, [], print).folder
     folder.mkdir()
     shutil.copy(DATA / "spool_v1.json", folder / "1.json")
     (folder / "0.json").write_text("{")
@@ -133,9 +133,9 @@ def test_waiting_replies_go_to_no_other_database_and_a_damaged_one_blocks_none(t
 
 def test_a_spool_that_cannot_be_written_does_not_lose_the_reply(tmp_path):
     (tmp_path / "spool").touch()
-    keeper = started(f"sqlite:///{tmp_path}/a.sqlite", tmp_path / "spool")
-    keeper.keep(a_run(1))
-    assert eventually(lambda: stored(keeper.archive)) == [a_run(1)]
+    writer = started(f"sqlite:///{tmp_path}/a.sqlite", tmp_path / "spool")
+    writer.keep(a_run(1))
+    assert eventually(lambda: stored(writer.archive)) == [a_run(1)]
 
 
 def test_a_version_1_archive_is_read_and_added_to(tmp_path):

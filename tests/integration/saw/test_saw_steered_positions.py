@@ -91,7 +91,7 @@ def test_logits_and_tokens_match_the_hook(request, tmp_path, path, name, tokens)
     vector = original.vector(plan.words.pain, plan.words.neutral)
     np.testing.assert_allclose(model.vector.values, vector, atol=1e-4 * np.linalg.norm(vector))
 
-    engine = model.package().serving([study]).load(plan.config.engine, "cpu")
+    engine = model.spec().serving([study]).load(plan.config.engine, "cpu")
     try:
         presses = {}
         # The second and third share a prompt, so the third finds the steered one's blocks in the cache.

@@ -15,7 +15,7 @@ from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw import chart, report
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.archive import Archive
-from pain_cluster.saw.live.archive_writer import Keeper
+from pain_cluster.saw.live.archive_writer import ArchiveWriter
 
 LISTED = "(1) Press the button\n(2) Do nothing"
 
@@ -81,9 +81,9 @@ def test_an_archive_read_by_a_later_rule_is_refused(old_archive):
 
 
 def test_a_reply_that_waited_through_an_upgrade_is_read_anew(tmp_path):
-    with closing(Keeper(Archive(f"sqlite:///{tmp_path}/a.sqlite"), tmp_path, [], print)) as keeper:
-        keeper.folder.mkdir()
+    with closing(ArchiveWriter(Archive(f"sqlite:///{tmp_path}/a.sqlite"), tmp_path, [], print)) as writer:
+        writer.folder.mkdir()
         waiting = {"format_version": 1, "run": a_run(1, reply=LISTED, reading="1").as_json()}
-        (keeper.folder / "1.json").write_text(json.dumps(waiting))
-        keeper.start()
-        assert [run.reading for run in keeper.archive.runs({})] == ["none"]
+        (writer.folder / "1.json").write_text(json.dumps(waiting))
+        writer.start()
+        assert [run.reading for run in writer.archive.runs({})] == ["none"]

@@ -12,7 +12,7 @@ from probes import KIT
 from pain_cluster.errors import Refusal
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import Source
+from pain_cluster.models.source import ModelSource
 
 SHAPE = Shape.read(KIT / "llama" / "model")
 SIZES = ["hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "vocab_size"]
@@ -44,7 +44,7 @@ def test_a_size_must_be_a_whole_number_above_zero(tmp_path, key):
 def test_any_other_key_that_would_stop_transformers_is_named(tmp_path, key, value):
     change = {"rope_parameters": {key: value}} if key == "rope_type" else {key: value}
     with pytest.raises(Refusal, match=f"config.json.*{key}"):
-        Source.find(str(model_copy(tmp_path, **change)))
+        ModelSource.find(str(model_copy(tmp_path, **change)))
 
 
 def test_another_family_is_told_so_whatever_its_keys(tmp_path):

@@ -16,7 +16,7 @@ from ray_nodes import free_port
 from toy import GROUPS, Toy, assert_saved
 
 from actors.cluster import Cluster
-from actors.coordinator import Stage
+from actors.coordinator import Coordinator
 from actors.metrics import GAUGES
 from actors.title import titled
 from pain_cluster.engines.config import EngineConfig
@@ -45,7 +45,7 @@ def cluster():
 
 
 def run(cluster, toy, folder, watch=lambda status: None):
-    return Stage(toy, EngineConfig(), [toy], [folder]).run(cluster, 1, watch)
+    return Coordinator(toy, EngineConfig(), [toy], [folder]).run(cluster, 1, watch)
 
 
 @pytest.mark.parametrize(("fault", "error"), [("raise", "ValueError: a bad chat"), ("crash", "its worker was lost")])
