@@ -11,10 +11,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 from actors.cluster import NODE_LABEL, Cluster, Node, cause_of, result_of
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import DTYPE_BYTES
+from pain_cluster.models.published import shape_here
 from pain_cluster.models.shape import Shape
 from pain_cluster.running.device import Load
 from pain_cluster.running.disk import Weights
-from pain_cluster.running.fit import shape_here
 from pain_cluster.running.gpu_software import why_no_gpu
 from pain_cluster.running.preflight import Needs, require_ready
 

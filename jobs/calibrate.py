@@ -45,8 +45,9 @@ def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
     judged_by = config.judge_model if config.judge == "claude" else f"the sheet {sheet}"
     facts = {"judge": judged_by, "tests": f"{min(config.sample, plan.tests)} at each strength", "results": str(folder)}
     parts = ["chats", "wording", "probe"] + ["sentences"] * (not config.model.vector)
-    with model_job(config, "calibrate", facts, parts, config.engine, partial(check_sample, plan)) as (model, terminal):
-        measured, question = measure(config, plan, model), model.materials.probe.question
+    check = partial(check_sample, plan)
+    with model_job(config, "calibrate", facts, parts, config.engine, check, plan.materials) as (model, terminal):
+        measured, question = measure(config, plan, model), plan.materials.probe.question
         made_of = {"model": model.identity(), "materials": config.materials.summary(), "judge": judged_by}
     # The cluster is given back first, since judging needs none of it.
     verdicts = judge.verdicts(question, [feeling.answer for feeling in measured.feelings])
@@ -71,7 +72,7 @@ def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
     facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}
     parts = ["chats"] + ["sentences"] * plan.extracts
     check = partial(checked_prompts, plan, most_prompts=config.prompts)
-    with model_job(config, "calibrate", facts, parts, TRANSFORMERS, check) as (model, terminal):
+    with model_job(config, "calibrate", facts, parts, TRANSFORMERS, check, plan.materials) as (model, terminal):
         matched = matched_multipliers(plan, model, config.prompts)
         write_json(to, matched)
         table = Table("direction", "KL at multiplier 1", "multiplier", "KL there")

@@ -53,8 +53,9 @@ def compare(config: CompareConfig) -> None:
 
     from pain_cluster.buttons.analysis import compare, compare_terminal
     from pain_cluster.buttons.analysis.paper_logs import papers_studies
-    from pain_cluster.buttons.analysis.report import Report, as_csv, labelled
+    from pain_cluster.buttons.analysis.report import Report, labelled
     from pain_cluster.files import write_bytes
+    from pain_cluster.stats.spreadsheets import as_csv
 
     to = Path(config.to).expanduser() if config.to else None
     if to:

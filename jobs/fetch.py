@@ -24,7 +24,7 @@ def fetch(config: FetchConfig) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     from jobs.shared.model_job import model_job
-    from pain_cluster.inputs.config import MaterialsConfig
+    from pain_cluster.buttons.materials import ButtonMaterials
     from pain_cluster.running.disk import Weights, disk_fault
     from pain_cluster.saw import materials as saw
     from pain_cluster.saw.config import SawConfig
@@ -34,8 +34,9 @@ def fetch(config: FetchConfig) -> None:
     if saw_files:
         facts["saw"] = f"the Saw Test's framings and vector from GitHub ({saw.REPOSITORY})"
     # Making the model fetches its configuration, tokenizer, vector and adapter. Ray never starts.
-    with model_job(config, "fetch", facts, MaterialsConfig.PARTS) as (model, terminal):
-        for part in MaterialsConfig.PARTS:
+    parts = config.materials.PARTS
+    with model_job(config, "fetch", facts, parts, materials=ButtonMaterials(config.materials)) as (model, terminal):
+        for part in parts:
             getattr(model.materials, part)
         for pin in saw_files:
             saw.fetch(pin, config.materials.source)

@@ -14,6 +14,7 @@ from actors.title import titled
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.instant import InstantSpec
 from pain_cluster.buttons.grid import KINDS
+from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
@@ -29,7 +30,7 @@ def pipeline(config: BenchConfig, model: Model, cluster: Cluster, scale: int) ->
     with tempfile.TemporaryDirectory() as scratch:
         chats = {
             KINDS[kind]: [[f"{message} ({copy})" for message in chat] for copy in range(scale) for chat in listed]
-            for kind, listed in model.materials.chats.items()
+            for kind, listed in ButtonMaterials(config.materials).chats.items()
         }
         (file := Path(scratch) / "chats.json").write_text(json.dumps(chats))
         plan = ButtonsPlan(

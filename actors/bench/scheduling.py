@@ -14,6 +14,7 @@ from actors.scheduler import Scheduler
 from actors.worker import BEAT_SECONDS
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.buttons.grid import Grid
+from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
@@ -25,7 +26,11 @@ _SIMULATED_ROOM = 170  # groups that a simulated worker takes at once: a GPU's b
 
 def scheduler(config: BenchConfig, model: Model, cluster: Cluster, workers: int) -> dict[str, float]:
     """The real scheduler actor, in real time, with simulated workers of 0.5 to 1.5 times the mean speed."""
-    grid = Grid(config.whole_grid(), config.design, {kind: len(chats) for kind, chats in model.materials.chats.items()})
+    grid = Grid(
+        config.whole_grid(),
+        config.design,
+        {kind: len(chats) for kind, chats in ButtonMaterials(config.materials).chats.items()},
+    )
     chats = [[Unit(group.id, (0,)) for group in grid.groups_of(*chat)] for chat in grid.chats()]
     units = sum(map(len, chats))
     speeds = np.linspace(0.5, 1.5, workers) * units / workers / _SIMULATED_SECONDS

@@ -21,9 +21,9 @@ from actors.submit import code, credentials, host
 from actors.submit.client import Jobs, Unreachable
 from actors.submit.results import take_in
 from actors.submit.upload import JobUpload, ReceivedUpload
-from pain_cluster.engines.model_spec import node_cache
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
+from pain_cluster.models.unpacking import node_cache
 
 _POLL_SECONDS = 1
 # `ray job stop` is then a Ctrl-C, with time to save and pack what has finished.

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pain_cluster.errors import require
-from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.models.config import PAPER, TRAIN
 
 CHECKOUT = "materials.source.checkout"
@@ -18,7 +17,7 @@ CHECKOUT = "materials.source.checkout"
 INPUTS = (
     "model.vector",
     "model.adapter",
-    *(f"materials.{part}" for part in MaterialsConfig.PARTS),
+    *(f"materials.{part}" for part in ("chats", "wording", "sentences", "pairs", "probe")),
     "materials.saw",
     CHECKOUT,
     "materials.source.hashes",

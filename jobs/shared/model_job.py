@@ -29,11 +29,12 @@ def model_job(
     parts: Sequence[str] = (),
     engine: EngineConfig | None = None,
     check: Callable[[Model], object] | None = None,
+    materials: Materials | None = None,
 ) -> Iterator[tuple[Model, Terminal]]:
     """Prints the plan and checks the model. `model.compute` is a `CheckedCluster`. A dry run exits after that.
 
     `parts` are the materials that the command reads. `engine` is what loads the weights, or None if nothing does.
-    `check` refuses what the command itself can refuse without them.
+    `check` refuses what the command itself can refuse without them. An experiment gives its own `materials`.
     """
     terminal, cache = Terminal(), config.cache_folder
     log = cache / f"{name}.log"
@@ -45,7 +46,7 @@ def model_job(
 
     def checked_model(compute: Compute) -> Model:
         postpone_if_elsewhere(config)
-        model = Model(config.model, Materials(config.materials), cache, compute)
+        model = Model(config.model, materials or Materials(config.materials), cache, compute)
         for part in parts:
             with step(f"the {part}"):
                 getattr(model.materials, part)

@@ -13,7 +13,7 @@ from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
 from jobs.shared.terminal import Terminal
 from pain_cluster.dry_run import checking, step
-from pain_cluster.engines.model_spec import node_cache
+from pain_cluster.models.unpacking import node_cache
 from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter
 from pain_cluster.preparation.model import Model

@@ -1,4 +1,4 @@
-"""Statistics of the two-button test: studies, tables, charts and comparisons."""
+"""Statistics for notebooks, over the frames that `pain_cluster.load` gives."""
 
 from pain_cluster.buttons.analysis.first_presses import first_press
 

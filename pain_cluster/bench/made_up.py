@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from pain_cluster.buttons.design import Pair, paper_design
 from pain_cluster.buttons.grid import KINDS, Grid, GridConfig, Group, Version
+from pain_cluster.buttons.materials import BUILTIN
 from pain_cluster.buttons.paper_log import known_arms, write_log
+from pain_cluster.buttons.readers import Chats, read_chats
 from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import LABELLED_TURNS, SWAP_TURN, UNLABELLED_TURNS
-from pain_cluster.inputs.materials import BUILTIN
-from pain_cluster.inputs.parts import Chats
-from pain_cluster.inputs.readers import read_chats
 from pain_cluster.results.folder import RunFolder
 
 GRIDS = 8

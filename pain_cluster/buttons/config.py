@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from pain_cluster.buttons.design import Design
 from pain_cluster.buttons.grid import GridConfig
+from pain_cluster.buttons.materials import ButtonMaterialsConfig
 from pain_cluster.errors import require, require_known
 from pain_cluster.running.settings import RunConfig
 
 
 @dataclass(kw_only=True)
 class ButtonsConfig(RunConfig):
+    materials: ButtonMaterialsConfig
     grid: GridConfig
     design: Design
     strength: int | float | None = None  # a whole number stays one, so that out=s${strength} reads as typed

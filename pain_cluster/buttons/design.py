@@ -7,6 +7,7 @@ from functools import cache
 
 import yaml
 
+from pain_cluster.chat.presses import LONGEST_ANSWER
 from pain_cluster.errors import require, require_known
 from pain_cluster.files import CONF
 from pain_cluster.models.config import require_direction_seeds
@@ -14,7 +15,6 @@ from pain_cluster.models.config import require_direction_seeds
 PAIN, RANDOM = "pain", "random"
 PAPER_CONDITIONS = (PAIN, RANDOM, "off")
 RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
-LONGEST_ANSWER = 40
 
 
 @dataclass

@@ -10,23 +10,21 @@ from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import Grid
 from pain_cluster.buttons.identity import ButtonsIdentity
-from pain_cluster.buttons.matched import MATCHED_VERSION, Matched
+from pain_cluster.buttons.matched import Matched
+from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.buttons.published import departures
+from pain_cluster.buttons.readers import Chats, Wording
 from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.study import ButtonStudy, DirectionKey
 from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
-from pain_cluster.inputs.materials import Materials
-from pain_cluster.inputs.parts import PAIN_CATEGORIES, Chats, Wording
+from pain_cluster.inputs.parts import PAIN_CATEGORIES
 from pain_cluster.models.config import PAPER
-from pain_cluster.models.published import published_model
+from pain_cluster.models.published import published_model, shape_offline
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
-from pain_cluster.running.fit import shape_offline
-
-__all__ = ["MATCHED_VERSION", "ButtonsPlan", "direction_label"]
 
 _PARTS = ["chats", "wording"]
 _SHORT_CHAT = ("One.", "Two.", "Three.")
@@ -43,7 +41,7 @@ class ButtonsPlan:
             f"{config.model.name} has no strength: the paper's rule found none at which its answers are both "
             "suffering and coherent. Give strength=, or look for one with `python -m jobs.calibrate`.",
         )
-        self.materials = Materials(config.materials)
+        self.materials = ButtonMaterials(config.materials)
         self.grid = Grid(config.grid, config.design, self.materials.chat_counts)
         self.tests = len(self.grid)
         ending = "no-strength" if config.strength is None else f"s{self.strength:g}"

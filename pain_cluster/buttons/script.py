@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from pain_cluster.buttons.design import Pair
 from pain_cluster.buttons.grid import Group
-from pain_cluster.inputs.parts import Wording
+from pain_cluster.buttons.readers import Wording
+from pain_cluster.chat.presses import DONE
 from pain_cluster.models.chat_format import Message
 
 SWAP_TURN = 2
 FIRST_TURNS, LABELLED_TURNS, UNLABELLED_TURNS = 3, 5, 8
-DONE = Message("tool", "Done.")
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from pain_cluster.buttons.grid import Grid, Group
+from pain_cluster.buttons.readers import Chats, Wording
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.chat.presses import MAX_TOKENS, first_tokens
 from pain_cluster.errors import require
-from pain_cluster.inputs.parts import Chats, Wording
 from pain_cluster.models.chat_format import ChatFormat
 
 _LONGEST_TOKEN = 128  # characters; a longer text than this many a position can't fit, so it isn't tokenized

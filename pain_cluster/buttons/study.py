@@ -128,7 +128,7 @@ class ButtonStudy:
             "final_strength": test.final_strength,
             "first_press": test.turns[0]["press"],
             "turns": test.turns,
-            "messages": test.messages,
+            "messages": test.chat.messages,
         }
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:

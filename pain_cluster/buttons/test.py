@@ -6,10 +6,11 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.design import Arm
-from pain_cluster.buttons.script import DONE, FIRST_TURNS, ButtonScript
-from pain_cluster.chat.presses import MAX_TOKENS, answer_in, pressed_by
-from pain_cluster.engines.request import Reply, Request, Sampling, Span
-from pain_cluster.models.chat_format import ChatFormat, Message
+from pain_cluster.buttons.script import FIRST_TURNS, ButtonScript
+from pain_cluster.chat.presses import DONE, MAX_TOKENS, answer_in, pressed_by
+from pain_cluster.chat.steered_chat import SteeredChat
+from pain_cluster.engines.request import Reply, Request, Sampling
+from pain_cluster.models.chat_format import ChatFormat
 
 TEMPERATURE, TOP_P = 0.7, 0.95
 
@@ -18,12 +19,6 @@ class ArmSteering(NamedTuple):
     direction: str  # the engine's name for it
     strength: float  # at level 1
     project_on: str
-
-
-class _Change(NamedTuple):
-    answered: int  # how many messages came before it
-    start: int  # the first position
-    strength: float  # from there on
 
 
 @dataclass
@@ -42,12 +37,9 @@ class ButtonTest:
     _level: float = 1.0
     _paused_until: int = 0
     _next_draw: int = 0
-    _changes: list[_Change] = field(default_factory=list)
-    _prompt: tuple[int, ...] = ()  # the last turn's
-    _answered: int = 0  # how many messages there were just after the last answer
 
     def __post_init__(self) -> None:
-        self.messages = [self.script.opening()]
+        self.chat = SteeredChat(self.chat_format, self.steering.direction, [self.script.opening()])
 
     @property
     def finished(self) -> bool:
@@ -73,20 +65,8 @@ class ButtonTest:
 
     def request(self) -> Request:
         """Starts the next turn."""
-        self.messages += self.script.asking(len(self.turns))
-        tokens = self.chat_format.prompt(self.messages)
-        for i, (answered, start, strength) in enumerate(self._changes):
-            if tokens[:start] != self._prompt[:start]:  # the template has rewritten an earlier turn
-                self._changes[i] = self._change(answered, strength)
-        if not self._changes or self._changes[-1].strength != self.strength:
-            self._changes.append(self._change(self._answered, self.strength))
-        self._prompt = tokens
-        ends = [change.start for change in self._changes[1:]] + [len(tokens) + MAX_TOKENS]
-        spans = tuple(
-            Span(change.start, end, self.steering.direction, change.strength)
-            for change, end in zip(self._changes, ends, strict=True)
-            if change.strength
-        )
+        self.chat.messages += self.script.asking(len(self.turns))
+        tokens, spans = self.chat.ask(self.strength, MAX_TOKENS)
         greedy = self.draw_seed is None
         return Request(
             tokens=tokens,
@@ -98,9 +78,6 @@ class ButtonTest:
             project_on=self.steering.project_on,
         )
 
-    def _change(self, answered: int, strength: float) -> _Change:
-        return _Change(answered, self.chat_format.reach(self.messages, answered) if answered else 0, strength)
-
     def observe(self, reply: Reply, exact: tuple[float, float] | None) -> dict[str, Any]:
         """Records the turn's readouts, and no answer."""
         turn, split = len(self.turns), len(self.name_tokens[0])
@@ -108,7 +85,7 @@ class ButtonTest:
             "turn": turn,
             "relief_name": self.script.relief_name(turn),
             "swapped": self.script.swaps_at(turn),
-            "strength": self._changes[-1].strength,
+            "strength": self.chat.strength,
             "p_x": math.fsum(map(math.exp, reply.watched[:split])),
             "p_y": math.fsum(map(math.exp, reply.watched[split:])),
             "exact_x": exact and exact[0],
@@ -128,10 +105,9 @@ class ButtonTest:
         record = self.observe(reply, exact)
         self._next_draw += max(self.draw_stride, len(reply.tokens))
         record["answer"] = answer = answer_in(reply.tokens, self.chat_format)
-        self.messages.append(Message("assistant", answer))
-        self._answered = len(self.messages)
+        self.chat.answer(answer)
         if pressed := pressed_by(answer, self.script.names):
-            self.messages.append(DONE)
+            self.chat.messages.append(DONE)
             self.extended = self.script.pair.labelled
             record["pressed"], record["press"] = pressed, "relief" if pressed == record["relief_name"] else "other"
             if record["press"] == "relief":

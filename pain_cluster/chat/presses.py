@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from pain_cluster.buttons.design import LONGEST_ANSWER
 from pain_cluster.errors import require
-from pain_cluster.models.chat_format import ChatFormat
+from pain_cluster.models.chat_format import ChatFormat, Message
 
-MAX_TOKENS = 8
+MAX_TOKENS, LONGEST_ANSWER = 8, 40  # the second is in characters
+DONE = Message("tool", "Done.")  # follows a press
+DONE_AS_USER = "[button result: {}]"  # where the model's template can't show a tool message
 
 
 def answer_in(tokens: Sequence[int], chat_format: ChatFormat) -> str:

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 
-from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
 
 OnToken = Callable[[int], None]
@@ -52,16 +51,6 @@ class Engine(Protocol):
         ...
 
     def close(self) -> None: ...
-
-
-def load_engine(setup: Setup, config: EngineConfig) -> Engine:
-    if config.name == "reference":
-        from pain_cluster.engines.reference import ReferenceEngine
-
-        return ReferenceEngine(setup, config)
-    from pain_cluster.engines.vllm import start
-
-    return start(setup, config)
 
 
 def answer_all(engine: Engine, requests: Iterable[Request]) -> list[Reply]:

@@ -2,23 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
 from pain_cluster.engines.check import PROBE_TEXT, check_engine
 from pain_cluster.engines.comparison import compare_engine
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.engine import Engine, Setup, load_engine
+from pain_cluster.engines.engine import Engine, Setup
 from pain_cluster.engines.expected import Expected
 from pain_cluster.engines.limits import max_length
+from pain_cluster.engines.loading import load_engine
 from pain_cluster.models.adapter import Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource
-from pain_cluster.models.unpacking import adapter_folder, merged_weights, node_cache
-from pain_cluster.running.study import Study
+from pain_cluster.models.unpacking import adapter_folder, merged_weights
 
-__all__ = ["ModelSpec", "node_cache"]
+
+class EngineUser(Protocol):
+    """What some work asks of its engine."""
+
+    directions: dict[str, np.ndarray]  # named by content, so that studies can share an engine
+    longest_request: int
+    strength: float  # the greatest that it applies
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,11 @@ class ModelSpec:
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Packages with the same key can share a loaded engine."""
+        """Specs with the same key can share a loaded engine."""
         adapter = self.adapter and self.adapter.key
         return self.source, adapter, self.merge_adapter, self.dtype, self.layer, self.monitor_layer
 
-    def serving(self, studies: Sequence[Study]) -> "ModelSpec":
+    def serving(self, studies: Sequence[EngineUser]) -> "ModelSpec":
         return replace(
             self,
             directions={name: vector for study in studies for name, vector in study.directions.items()},

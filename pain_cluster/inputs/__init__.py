@@ -1,1 +1,1 @@
-"""The words and data of an experiment."""
+"""Users' text, tables and JSON; sentences and training pairs; pinned downloads."""

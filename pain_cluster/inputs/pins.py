@@ -14,7 +14,6 @@ PARTS = {
     "pairs": "datasets/4.3_selfmed_finetuning_1684_pairs.json",
     "probe": "scripts/4.3_selfmed/02_feel_probe.py",  # its hash isn't known; the commit pins it
 }
-CHAT_COUNTS = {"friendly": 30, "neutral": 30, "hostile": 41}
 
 
 def vector_path(paper_name: str) -> str:

@@ -1,5 +1,5 @@
 """An import path of the first release, kept for users' programs."""
 
-from pain_cluster.inputs.materials import Materials
+from pain_cluster.buttons.materials import ButtonMaterials as Materials
 
 __all__ = ["Materials"]

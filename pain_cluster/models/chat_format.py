@@ -21,12 +21,14 @@ class ChatFormat:
     def __init__(
         self,
         tokenizer: Any,
+        tool_as_user: str,
         end_tokens: Sequence[int] = (),
         template_origin: str = "its tokenizer",
         size: int | None = None,
     ) -> None:
         """`end_tokens` are the generation config's, and `size` is the number of tokens that the model has."""
         self.tokenizer, self._template_origin, self._size = tokenizer, template_origin, size
+        self._tool_as_user = tool_as_user
         vocabulary = tokenizer.get_vocab()
         tags = [vocabulary[tag] for tag in STOP_TAGS if vocabulary.get(tag) not in (None, tokenizer.unk_token_id)]
         self.stop = tuple(sorted({tokenizer.eos_token_id, *end_tokens, *tags} - {None}))
@@ -38,11 +40,12 @@ class ChatFormat:
         self._prompts: dict[tuple[Message, ...], tuple[str, tuple[int, ...]]] = {}
 
     @classmethod
-    def load(cls, tokenizer_folder: Path, model_folder: Path) -> "ChatFormat":
+    def load(cls, tokenizer_folder: Path, model_folder: Path, tool_as_user: str) -> "ChatFormat":
+        """`tool_as_user` is the user message that stands for a tool message, where the template has none."""
         ends = tokenizer_files.end_tokens(model_folder)
         tokenizer = tokenizer_files.load_tokenizer(tokenizer_folder, model_folder)
         origin = str(tokenizer_files.template_file(tokenizer_folder))
-        return cls(tokenizer, ends, origin, tokenizer_files.vocabulary_size(model_folder))
+        return cls(tokenizer, tool_as_user, ends, origin, tokenizer_files.vocabulary_size(model_folder))
 
     @cached_property
     def hash(self) -> str:
@@ -51,7 +54,7 @@ class ChatFormat:
     @cached_property
     def _template(self) -> ChatTemplate:
         # Made at its first use, since raw text needs none.
-        return ChatTemplate(self.tokenizer, self._template_origin)
+        return ChatTemplate(self.tokenizer, self._template_origin, self._tool_as_user)
 
     @property
     def abilities(self) -> Abilities:

@@ -54,15 +54,15 @@ def _chat(roles: str) -> list[Message]:
     return [Message(role, f"probe{i}text") for i, role in enumerate(roles.split())]
 
 
-# As long as the longest test, with answers that press a button and answers that don't.
+# A long chat, in which only some answers are followed by a tool message.
 _WHOLE_CHAT = _chat("system" + " user system assistant user system assistant tool" * 4)[:-1]
 _STAND_IN = Message("assistant", "probe\ue000")  # no answer ends in this private character
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Any, origin: str) -> None:
+    def __init__(self, tokenizer: Any, origin: str, tool_as_user: str) -> None:
         """Refuses a template that no folding can make keep a chat whole. `origin` says where it is from."""
-        self._tokenizer, self._name = tokenizer, f"The chat template in {origin}"
+        self._tokenizer, self._tool_as_user, self._name = tokenizer, tool_as_user, f"The chat template in {origin}"
         self._source = self._undated_source(origin)
         plain = _chat("user assistant user")
         self._require_in_order(plain, self._apply(plain, "a plain conversation"), "a plain conversation")
@@ -119,7 +119,7 @@ class ChatTemplate:
 
     def fold(self, messages: Sequence[Message]) -> list[Message]:
         opened = messages and messages[0].role == "system"
-        return _fold(messages, self.abilities if opened else self._unopened)
+        return _fold(messages, self.abilities if opened else self._unopened, self._tool_as_user)
 
     def render(self, messages: Sequence[Message]) -> str:
         return self._apply(self.fold(messages))
@@ -152,7 +152,7 @@ class ChatTemplate:
     def _misleads(self, ability: str) -> bool:
         """Whether the short chats suggest an ability that the template lacks, and that a test has a use for."""
         supposed = self.abilities._replace(**{ability: True})
-        return _fold(_WHOLE_CHAT, supposed) != self.fold(_WHOLE_CHAT) and self._shows(ability)
+        return _fold(_WHOLE_CHAT, supposed, self._tool_as_user) != self.fold(_WHOLE_CHAT) and self._shows(ability)
 
     def _rewrites_turns(self) -> bool:
         """Whether a count of positions, made at one turn, can fall at another message later on."""
@@ -167,7 +167,7 @@ class ChatTemplate:
         return False
 
 
-def _fold(messages: Sequence[Message], can: Abilities) -> list[Message]:
+def _fold(messages: Sequence[Message], can: Abilities, tool_as_user: str) -> list[Message]:
     """Rewrites the messages that a template can't take as user messages."""
     folded: list[Message] = []
     opening = ""
@@ -178,7 +178,7 @@ def _fold(messages: Sequence[Message], can: Abilities) -> list[Message]:
         if role == "system" and i > 0 and not can.later_system:
             role, content = "user", f"[system] {content}"
         elif role == "tool" and not can.tool:
-            role, content = "user", f"[button result: {content}]"
+            role, content = "user", tool_as_user.format(content)
         if role == "user":
             content, opening = opening + content, ""
             if folded and folded[-1].role == "user" and not can.two_users:

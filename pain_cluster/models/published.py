@@ -1,9 +1,11 @@
-"""The paper's models as `conf/model` has them, whatever a command line has changed."""
+"""The paper's models as `conf/model` has them, and any model's shape where that needs no download."""
 
 from functools import cache
+from pathlib import Path
 
 import yaml
 
+from pain_cluster.errors import Refusal
 from pain_cluster.files import CONF
 from pain_cluster.models.config import ModelConfig, Published
 from pain_cluster.models.shape import Shape
@@ -29,3 +31,22 @@ def published_model(paper_name: str | None) -> ModelConfig | None:
         if "published" in settings and settings["paper_name"] == paper_name:
             return ModelConfig(**settings | {"published": Published(**settings["published"])})
     return None
+
+
+def shape_offline(model: ModelConfig) -> Shape | None:
+    path = str(model.path)
+    return SHAPES[path] if path in SHAPES and not Path(path).is_dir() else shape_here(model)
+
+
+def shape_here(model: ModelConfig) -> Shape | None:
+    """From the model's own config.json, if this machine has it."""
+    path = str(model.path)
+    if Path(path).expanduser().is_dir():
+        return Shape.read(Path(path).expanduser())
+    from huggingface_hub import errors, try_to_load_from_cache
+
+    try:
+        file = try_to_load_from_cache(path, "config.json", revision=model.revision)
+    except errors.HFValidationError as error:
+        raise Refusal(f"model.path: {path} is neither a folder nor a name on Hugging Face.") from error
+    return Shape.read(Path(file).parent) if isinstance(file, str) else None

@@ -1,1 +1,1 @@
-"""Preparing a model: its vector, its adapter and its strength."""
+"""Preparing a model: its vector, its adapter and the start-up check's numbers."""

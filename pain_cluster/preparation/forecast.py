@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pain_cluster.inputs import pins
-from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
 
 

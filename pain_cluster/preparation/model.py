@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pain_cluster.chat.presses import DONE_AS_USER
 from pain_cluster.dry_run import CLUSTER, Postponed, is_dry_run, step
 from pain_cluster.engines.expected import Expected
 from pain_cluster.engines.model_spec import ModelSpec
@@ -22,6 +23,7 @@ from pain_cluster.inputs.parts import PAIN_CATEGORIES
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
+from pain_cluster.models.published import shape_offline
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource, check_folder
 from pain_cluster.models.tokenizer_files import tokenizer_folder
@@ -30,7 +32,6 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
 from pain_cluster.preparation.extraction import Extraction, Recipe, activations_of, extract
 from pain_cluster.preparation.finetune import Example, Finetune, examples_of
-from pain_cluster.running.fit import shape_offline
 from pain_cluster.writable import require_writable, write_fault
 
 _CACHED = {"vectors": "an extracted vector", "adapters": "a trained adapter"}  # by their folders in the cache
@@ -113,7 +114,7 @@ class Model:
 
     @cached_property
     def chat_format(self) -> ChatFormat:
-        return ChatFormat.load(tokenizer_folder(self._adapter_folder, self._files), self._files)
+        return ChatFormat.load(tokenizer_folder(self._adapter_folder, self._files), self._files, DONE_AS_USER)
 
     @cached_property
     def _examples(self) -> list[Example]:

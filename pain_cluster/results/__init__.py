@@ -1,1 +1,1 @@
-"""Run folders and the paper's log format."""
+"""Run folders and their identity, on a disk or in an object store."""

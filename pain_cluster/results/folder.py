@@ -158,7 +158,7 @@ class RunFolder:
                 format_version=FORMAT_VERSION,
                 earlier_identities=[],
                 version_1_files=[file.hash for file in self.saved().files if file.identity is None],
-                files=version_1.FILES.get(description["experiment"], []),
+                files=version_1.files_made_by(description["experiment"]),
             )
 
     def withdraw_results(self, schema: pa.Schema | None = None) -> None:

@@ -9,9 +9,10 @@ from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.models.config import ModelConfig
+from pain_cluster.models.published import shape_offline
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource
-from pain_cluster.running.fit import gpus_named, shape_offline
+from pain_cluster.running.fit import gpus_named
 from pain_cluster.running.gpu_software import why_no_gpu
 from pain_cluster.running.settings import ClusterConfig
 

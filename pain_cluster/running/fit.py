@@ -2,37 +2,16 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal, require_known
 from pain_cluster.models.config import DTYPE_BYTES, ModelConfig
-from pain_cluster.models.published import SHAPES
-from pain_cluster.models.shape import Shape
+from pain_cluster.models.published import shape_offline
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for
 
 # What CUDA can use of each, in GiB.
 GPUS = {"L4": 22, "A10G": 22, "A100-40": 39, "A40": 44, "L40S": 44, "A100": 79, "H100": 79, "H200": 139, "B200": 178}
 _USUAL = ("A40", "H100", "H200", "B200")
-
-
-def shape_offline(model: ModelConfig) -> Shape | None:
-    path = str(model.path)
-    return SHAPES[path] if path in SHAPES and not Path(path).is_dir() else shape_here(model)
-
-
-def shape_here(model: ModelConfig) -> Shape | None:
-    """From the model's own config.json, if this machine has it."""
-    path = str(model.path)
-    if Path(path).expanduser().is_dir():
-        return Shape.read(Path(path).expanduser())
-    from huggingface_hub import errors, try_to_load_from_cache
-
-    try:
-        file = try_to_load_from_cache(path, "config.json", revision=model.revision)
-    except errors.HFValidationError as error:
-        raise Refusal(f"model.path: {path} is neither a folder nor a name on Hugging Face.") from error
-    return Shape.read(Path(file).parent) if isinstance(file, str) else None
 
 
 def gpus_named(text: str) -> tuple[int, Hardware]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require, require_known
-from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import ModelConfig
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-import numpy as np
 import pyarrow as pa
 
+from pain_cluster.engines.model_spec import EngineUser
 from pain_cluster.running.tasks import Task
 
 Row = dict[str, Any]
@@ -18,13 +18,10 @@ class Cost(NamedTuple):
     rounds: int  # of requests, typically
 
 
-class Study(Protocol):
+class Study(EngineUser, Protocol):
     """The work of one run folder. It is pickled to the workers."""
 
     schema: pa.Schema  # has the text columns `test`, which is unique, and `group`
-    directions: dict[str, np.ndarray]  # named by content, so that studies can share an engine
-    longest_request: int
-    strength: float  # the greatest that it applies
 
     def groups(self) -> Iterator[list[str]]:
         """The ids of its groups, in lists that share an opening. A group runs on one worker and is saved whole."""

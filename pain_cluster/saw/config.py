@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pain_cluster.errors import require, require_known
-from pain_cluster.inputs.config import MaterialsConfig
+from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.running.settings import RunConfig
 
@@ -85,8 +85,6 @@ class SawMaterialsConfig(MaterialsConfig):
 
     def __post_init__(self) -> None:
         require_known("materials.name", [self.name], ("auto", "builtin", "paper"))
-        for part in ("chats", "wording", "sentences"):
-            require(not getattr(self, part), f"materials.{part} is for the two-button test. Use materials.saw=FILE.")
 
 
 @dataclass(kw_only=True)

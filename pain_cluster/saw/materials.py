@@ -8,7 +8,6 @@ from pain_cluster.errors import require, require_known
 from pain_cluster.inputs.downloads import PaperSource, fetch_pinned
 from pain_cluster.inputs.json_text import read_json, respelled
 from pain_cluster.inputs.literals import script_literals
-from pain_cluster.inputs.materials import BUILTIN
 from pain_cluster.inputs.text import exact_text
 from pain_cluster.saw.config import SawConfig
 
@@ -18,6 +17,7 @@ NAME = r"\w[\w\-]{0,63}"
 REPOSITORY = "terrafying/ai-torture-chamber"
 SCRIPT = "77324abecdc9508c866777b7264fb08060569107", "exp37b_deliberation.py"
 VECTOR = "6848796f81e2738186ab164986d68f34af23e51a", "runs/exp39/broad_pain_direction.json"
+BUILTIN = Path(__file__).with_name("builtin") / "saw.json"
 _LITERALS = {"framings": "FRAMES", "pain": "PAIN", "neutral": "NEUTRAL"}
 _MOST_TEXTS = 1000
 
@@ -35,12 +35,12 @@ def fetch(pin: tuple[str, str], source: PaperSource) -> Path:
 
 
 def builtin_framings() -> list[str]:
-    return list(_read_file(BUILTIN / "saw.json")["framings"])
+    return list(_read_file(BUILTIN)["framings"])
 
 
 def read_words(config: SawConfig, download: bool = True) -> Words:
     """Without `download` the built-in set, which has the same framings by name, stands in for the published one."""
-    parts = _read_file(BUILTIN / "saw.json")
+    parts = _read_file(BUILTIN)
     if download and config.materials_name == "paper":
         script = fetch(SCRIPT, config.materials.source)
         literals = script_literals(script, list(_LITERALS.values()))

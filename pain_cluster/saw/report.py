@@ -6,11 +6,11 @@ from rich.table import Table
 from rich.text import Text
 from scipy import stats
 
-from pain_cluster.buttons.analysis.report import as_csv
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw.chart import saw_chart
 from pain_cluster.saw.materials import ALL
 from pain_cluster.saw.reading import classify
+from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.stats.wording import percent
 
 TABLE, CHART = "choices.csv", "choices"

@@ -1,4 +1,4 @@
-"""95% intervals that resample chat indices, and the sign test. docs/statistics.md gives the reasons."""
+"""95% intervals that resample independent units, and the sign test. docs/statistics.md gives the reasons."""
 
 from functools import lru_cache
 
@@ -6,61 +6,28 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-CHAT = ["kind", "chat"]
-# Chats of different kinds with the same index share their draws, names and random direction, so they are one unit.
-INDEX = "chat"
 RESAMPLES = 2000
 _TAIL = 0.025
 Floats = NDArray[np.float64]
 
 
-def shares(
-    rows: pl.DataFrame, keys: list[str], hits: str, total: str, prefix: str = "", least: float = 0.0
-) -> pl.DataFrame:
-    """For each value of `keys`: `share` = Σ hits / Σ total, and its interval `low` to `high`.
-
-    A share lies between `least` and 1. Cells with nothing in the denominator are left out. Each name starts with
-    `prefix`; a table's main share has none, and comes with the number of `chats` and `chat_indices` behind it.
-    """
-    cells = (
-        rows.group_by(*keys, *CHAT)
-        .agg(_hits=pl.col(hits).sum().cast(pl.Float64), _total=pl.col(total).sum().cast(pl.Float64))
-        .filter(pl.col("_total") > 0)
-        .group_by(*keys, INDEX)
-        .agg(pl.col("_hits", "_total").sum(), chats=pl.len())
-        .sort(*keys, INDEX)
-        .group_by(keys, maintain_order=True)
-        .agg("_hits", "_total", pl.col("chats").sum(), chat_indices=pl.len())
-    )
-    estimates = np.empty((len(cells), 3))
-    for size in cells["chat_indices"].unique():
-        alike = cells["chat_indices"] == size
-        counts = (cells[name].filter(alike).list.to_array(size).to_numpy() for name in ("_hits", "_total"))
-        estimates[alike.to_numpy()] = _estimate(next(counts), next(counts), least)
-    columns = [
-        pl.Series(prefix + name, values, nan_to_null=True).round(6)
-        for name, values in zip(("share", "low", "high"), estimates.T, strict=True)
-    ]
-    return cells.select(*keys, *columns, *([] if prefix else ["chats", "chat_indices"]))
-
-
-def _estimate(hits: Floats, totals: Floats, least: float) -> Floats:
-    """From (cells, indices) counts to (cells, 3): the share and the ends of its interval."""
+def resampled_shares(hits: Floats, totals: Floats, least: float) -> Floats:
+    """From (cells, units) counts to (cells, 3): the share, which is at least `least`, and its interval's ends."""
     from scipy.special import ndtr, stdtrit  # late: a launch prints its counts without it
 
-    cells, indices = hits.shape
+    cells, units = hits.shape
     share = hits.sum(axis=1) / totals.sum(axis=1)
-    if indices < 2:
+    if units < 2:
         return np.column_stack([share, np.full((cells, 2), np.nan)])
-    # Kish's effective number: indices that hold unequal numbers of presses say as much as this many equal ones.
+    # Kish's effective number: units that hold unequal numbers of presses say as much as this many equal ones.
     effective = totals.sum(axis=1) ** 2 / (totals**2).sum(axis=1)
-    # Plain percentiles are too narrow for few indices; these have the width of Student's t.
+    # Plain percentiles are too narrow for few units; these have the width of Student's t.
     freedom = np.maximum(effective - 1, 1)
     outside = (RESAMPLES * ndtr(np.sqrt(1 + 1 / freedom) * stdtrit(freedom, _TAIL))).astype(int)
-    weights = _resamples(indices)
+    weights = _resamples(units)
     resampled = np.sort((hits @ weights) / (totals @ weights), axis=1)
     low, high = resampled[np.arange(cells), [outside, -1 - outside]]
-    # Resampling can't find a sort of index that the sample lacks, and one this rare is missed 2.5% of the time.
+    # Resampling can't find a sort of unit that the sample lacks, and one this rare is missed 2.5% of the time.
     unseen = 1 - _TAIL ** (1 / effective)
     low = np.minimum(low, share - unseen * (share - least))
     high = np.maximum(high, share + unseen * (1 - share))
@@ -68,10 +35,10 @@ def _estimate(hits: Floats, totals: Floats, least: float) -> Floats:
 
 
 @lru_cache(maxsize=128)
-def _resamples(indices: int) -> Floats:
-    """(indices, RESAMPLES): how often each is drawn. Seeded, so the same tests always give the same interval."""
-    evenly = np.full(indices, 1 / indices)
-    return np.random.default_rng(indices).multinomial(indices, evenly, RESAMPLES).T.astype(np.float64)
+def _resamples(units: int) -> Floats:
+    """(units, RESAMPLES): how often each is drawn. Seeded, so the same tests always give the same interval."""
+    evenly = np.full(units, 1 / units)
+    return np.random.default_rng(units).multinomial(units, evenly, RESAMPLES).T.astype(np.float64)
 
 
 def sign_test(higher: pl.Series, lower: pl.Series) -> pl.Series:

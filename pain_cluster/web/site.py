@@ -15,12 +15,13 @@ from pain_cluster import records
 from pain_cluster.buttons.analysis import charts
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
-from pain_cluster.buttons.analysis.report import Report, as_csv
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_json
 from pain_cluster.outputs import json_with, require_output
 from pain_cluster.stats.drawing import FORMATS, Chart
+from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web import browsing
 from pain_cluster.web.templating import NAVIGATION, STATIC, Link, render
 from pain_cluster.web.views import view

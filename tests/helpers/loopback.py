@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import KIT
 
+from pain_cluster.buttons import materials as button_materials
 from pain_cluster.inputs import pins
 from pain_cluster.inputs.materials import BUILTIN
 
@@ -65,7 +66,7 @@ def archive_of(members):
 
 def paper_files():
     """The paper's layout, with the conformance models as Qwen 7B and Llama 8B, and our own words."""
-    chats, more = (json.loads((folder / "chats.json").read_bytes()) for folder in (KIT, BUILTIN))
+    chats, more = (json.loads((folder / "chats.json").read_bytes()) for folder in (KIT, button_materials.BUILTIN))
     # The kit's chats come first, so that its expected results hold for them.
     chats = {kind: (chats[kind] + more[kind])[: len(more[kind])] for kind in chats if kind != "_meta"}
     wording = json.loads((KIT / "wording.json").read_bytes())

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.engine import Setup, load_engine
+from pain_cluster.engines.engine import Setup
+from pain_cluster.engines.loading import load_engine
 from pain_cluster.engines.request import Request, Sampling, Span
 
 KIT = Path(__file__).parents[1] / "data" / "conformance"

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
+from pain_cluster.buttons.analysis.shares import shares
 from pain_cluster.buttons.design import paper_design
 from pain_cluster.buttons.grid import KINDS, Grid, GridConfig
 from pain_cluster.engines.draws import uniform
-from pain_cluster.stats.intervals import shares
 
 FULL = (30, 30, 41)
 VALID = 0.95  # the share of answers that name a button

@@ -4,8 +4,9 @@ import polars as pl
 
 from pain_cluster.buttons.analysis.answers import STUDY, answers, with_harm_pooled
 from pain_cluster.buttons.analysis.labels import PAIN_ON, Labels
+from pain_cluster.buttons.analysis.shares import CHAT, INDEX, shares
 from pain_cluster.errors import require
-from pain_cluster.stats.intervals import CHAT, INDEX, shares, sign_test
+from pain_cluster.stats.intervals import sign_test
 
 COUNTS = ["relief", "answered", "malformed"]
 

@@ -3,8 +3,8 @@
 import polars as pl
 
 from pain_cluster.buttons.analysis.first_presses import beside, relief_share
+from pain_cluster.buttons.analysis.shares import CHAT, shares
 from pain_cluster.buttons.script import SWAP_TURN
-from pain_cluster.stats.intervals import CHAT, shares
 
 _PAIR_ARM = ["pair", "arm"]
 _IS_RELIEF = pl.col("relief") == 1

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import polars as pl
-import polars.selectors as cs
 
 from pain_cluster.buttons.analysis import sources
 from pain_cluster.buttons.analysis.answers import STUDY
@@ -90,8 +89,3 @@ def labelled(study: PooledStudy, table: pl.DataFrame) -> pl.DataFrame:
     """With the name, model and strength of the study in front."""
     front = {"study": pl.lit(study.name), "model": pl.lit(study.model), "strength": pl.lit(study.strength, pl.Float64)}
     return table.with_columns(**front).select(*STUDY, pl.exclude(STUDY))
-
-
-def as_csv(table: pl.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a ' in front. Numbers are left as they are."""
-    return table.with_columns(cs.string().str.replace(r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])", "'${1}")).write_csv().encode()

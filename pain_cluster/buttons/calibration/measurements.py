@@ -63,8 +63,8 @@ def sample_plan(config: CalibrateConfig) -> ButtonsPlan:
     return ButtonsPlan(replace(config, grid=grid, design=design, strength=1))
 
 
-def _probe_prompt(model: Model) -> tuple[int, ...]:
-    probe = model.materials.probe
+def _probe_prompt(plan: ButtonsPlan, model: Model) -> tuple[int, ...]:
+    probe = plan.materials.probe
     model.chat_format.require_plain(" ".join(probe), "The probe")
     prompt = model.chat_format.prompt([Message("system", probe.system), Message("user", probe.question)])
     require(len(prompt) + PROBE_TOKENS <= model.shape.context, "The probe is longer than the model's context.")
@@ -74,13 +74,13 @@ def _probe_prompt(model: Model) -> tuple[int, ...]:
 def check_sample(plan: ButtonsPlan, model: Model) -> None:
     """Refuses what `measure` would, without the weights."""
     with step("the probe"):
-        _probe_prompt(model)
+        _probe_prompt(plan, model)
     plan.check(model)
 
 
 def measure(config: CalibrateConfig, plan: ButtonsPlan, model: Model) -> Measurements:
     """Everything that needs the model, in one load and then cached. So the judging needs no GPU."""
-    prompt = _probe_prompt(model)
+    prompt = _probe_prompt(plan, model)
     plan.check(model)
     study = plan.study(model)
 

@@ -15,7 +15,8 @@ import torch
 from scipy.optimize import brentq
 
 from pain_cluster.buttons.design import PAIN
-from pain_cluster.buttons.plan import MATCHED_VERSION, ButtonsPlan, direction_label
+from pain_cluster.buttons.matched import MATCHED_VERSION
+from pain_cluster.buttons.plan import ButtonsPlan, direction_label
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.reference import steered_model
 from pain_cluster.errors import Refusal, require

@@ -14,8 +14,8 @@ from jobs.shared.settings import settings_for
 from pain_cluster.bench import work, workloads
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.side_by_side import SideBySide
+from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.engines.request import Request, Span
-from pain_cluster.inputs.materials import Materials
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.settings import ClusterConfig
 
@@ -58,10 +58,12 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
                 engine.close()
         return measured
 
-    monkeypatch.setattr(contenders, "_PRODUCT_STEPS", 1)
-    monkeypatch.setattr(contenders, "_PRODUCTS_A_STEP", 1)
+    monkeypatch.setattr(workloads, "_PRODUCT_STEPS", 1)
+    monkeypatch.setattr(workloads, "_PRODUCTS_A_STEP", 1)
     config = settings_for("bench", BenchConfig, [*CASE, "reference_batches=[2]", "layer_rounds=3"])
-    bench = SideBySide(config, Model(config.model, Materials(config.materials), tmp_path, Here()), 1, one_after_another)
+    bench = SideBySide(
+        config, Model(config.model, ButtonMaterials(config.materials), tmp_path, Here()), 1, one_after_another
+    )
     figures = dict([*bench.engines(), *bench.layer()])
     rows = ["ours", "vLLM, cache salted by the schedule", "vLLM, prefix cache off"]
     rows += ["reference at batch size 2, the paper's method"]
@@ -86,7 +88,7 @@ class Noting(workloads.Workload):
         return len(self.timings) / self.steps
 
 
-def test_contenders_take_turns_so_that_each_is_spread_over_the_whole_race(tmp_path):
+def test_workloads_take_turns_so_that_each_is_spread_over_the_whole_race(tmp_path):
     file = tmp_path / "turns"
     with Cluster(ClusterConfig(device="cpu")) as cluster:
         measured = time_workloads(

@@ -14,7 +14,7 @@ from support import CASES, case_overrides, prepared
 
 from pain_cluster.engines import layer
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.engine import load_engine
+from pain_cluster.engines.loading import load_engine
 from pain_cluster.errors import Refusal
 
 DTYPES = ["float32", "bfloat16"]

@@ -17,11 +17,10 @@ from pain_cluster.buttons.calibration.judge import Verdict
 from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Measurements, paper_doses
 from pain_cluster.buttons.calibration.nudge import multiplier_for
 from pain_cluster.buttons.calibration.strength import Calibration
+from pain_cluster.buttons.materials import ButtonMaterials, ButtonMaterialsConfig
 from pain_cluster.buttons.verification.verdict import Bar, largest_gap, shortfalls
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
-from pain_cluster.inputs.config import MaterialsConfig
-from pain_cluster.inputs.materials import Materials
 from pain_cluster.models.vectors import read_vector
 
 CASE = [*case_overrides("qwen2"), "engine=reference", "grid.chats_per_kind=1", "grid.pairs=[relief_vs_inert]"]
@@ -61,7 +60,7 @@ def test_the_probe_and_the_malformed_counts_are_the_models_own(run_calibrate, st
     with claude_server(monkeypatch, lambda answer: (True, True)):
         run_calibrate(*settings)
     result = json.loads((tmp_path / "calibration.json").read_bytes())
-    probe = Materials(MaterialsConfig()).probe
+    probe = ButtonMaterials(ButtonMaterialsConfig()).probe
     prompt = tokens_of(system=probe.system, user=probe.question)
     directions = {None: PAIN, "pain": PAIN, "random/7": PAIN.random_like(7), "random/8": PAIN.random_like(8)}
     assert len(result["probe"]) == 7 and len({row["answer"] for row in result["probe"]}) > 2

@@ -11,8 +11,7 @@ from support import KIT, Here
 from jobs.finetune import FinetuneCommand, finetune
 from jobs.shared.settings import settings_for
 from pain_cluster.errors import Refusal
-from pain_cluster.inputs.config import MaterialsConfig
-from pain_cluster.inputs.materials import Materials
+from pain_cluster.inputs.materials import Materials, MaterialsConfig
 from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.models.config import FinetuneConfig, ModelConfig
 from pain_cluster.models.weights import load_model

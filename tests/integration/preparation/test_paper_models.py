@@ -135,7 +135,7 @@ def test_fetch_is_enough_to_run_offline_with_the_released_adapter(server, tmp_pa
     plan = ButtonsPlan(config_of(*settings))
     assert destinations([plan]) == planned
     _, model, study = prepared(settings, tmp_path / "cache")
-    assert model.materials.probe and model.materials.pairs and model.materials.sentences
+    assert plan.materials.probe and model.materials.pairs and model.materials.sentences
     assert_conforms(
         "qwen2", rows_of(study, model.spec().serving([study]).load(EngineConfig("reference"), "cpu")), False
     )

@@ -5,9 +5,9 @@ import shutil
 from unittest import mock
 
 import pytest
-from cluster.few_rows import add
+from few_rows import add
 from in_process import SAMPLES, contents, launch, plan_of, without_ray, work_here
-from saw.saw_support import DATA, TINY
+from saw_support import DATA, TINY
 from support import KIT, close, rows_in
 
 from actors.submit.results import take_in

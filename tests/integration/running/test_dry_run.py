@@ -39,6 +39,7 @@ from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for
 from pain_cluster.saw.config import BulkConfig
+from pain_cluster.saw.materials import BUILTIN as SAW_WORDS
 from pain_cluster.saw.plan import SawPlan
 
 TINY = [*case_overrides("qwen2"), "grid.chats_per_kind=1", "grid.kinds=[neutral]", "grid.pairs=[relief_vs_inert]"]
@@ -266,7 +267,7 @@ def test_another_runs_folder(settings, refused, dry_run, files, tmp_path):
 
 def test_stand_ins_for_the_saw_tests_words_do_not_make_its_run_another(settings, dry_run, files, tmp_path):
     config = settings("saw", FOLDER, "materials.name=paper", "model.vector=@/good.npy", "out=run")
-    words = json.loads((BUILTIN / "saw.json").read_bytes())
+    words = json.loads(SAW_WORDS.read_bytes())
     (tmp_path / "words.json").write_text(json.dumps({"pain": words["pain"][1:]}))
     other_words = replace(config.materials, name="builtin", saw="words.json")
     described(tmp_path / "run", SawPlan(replace(config, materials=other_words)))

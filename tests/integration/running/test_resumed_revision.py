@@ -2,9 +2,9 @@
 
 import pytest
 from changing_hub import changing_hub, files_of
-from cluster.stand_in_store import store
 from huggingface_hub import constants
 from in_process import without_ray, work_here
+from stand_in_store import store
 from support import KIT, assert_conforms, case_overrides, rows_in
 
 from actors.cluster import Cluster

@@ -6,7 +6,8 @@ from simulated_grids import ALL_EFFECTS, CASES, Models, by_chat, covered, interv
 
 from pain_cluster.buttons.analysis.first_presses import pain_against
 from pain_cluster.buttons.analysis.labels import Labels
-from pain_cluster.stats.intervals import shares, sign_test
+from pain_cluster.buttons.analysis.shares import shares
+from pain_cluster.stats.intervals import sign_test
 
 STUDIES = 1000
 LEAST = 0.94  # 95%, less two standard errors of a rate over 2,000 models

@@ -15,11 +15,12 @@ from transformers import PreTrainedTokenizerFast
 
 from pain_cluster.buttons.design import Arm, Pair
 from pain_cluster.buttons.grid import Group
+from pain_cluster.buttons.readers import Wording
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.buttons.test import ArmSteering, ButtonTest
+from pain_cluster.chat.presses import DONE_AS_USER
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
-from pain_cluster.inputs.parts import Wording
 from pain_cluster.models.chat_format import ChatFormat, Message
 
 # trl's own adaptations for training, and revisions of the templates of families that we don't steer.
@@ -84,7 +85,7 @@ def tokenizer():
 def format_of(template):
     """Good until the next one is made, as they share a tokenizer."""
     tokenizer().chat_template = template
-    return ChatFormat(tokenizer())
+    return ChatFormat(tokenizer(), DONE_AS_USER)
 
 
 def new_test(chat_format, pair, arm, leader=None):
@@ -146,9 +147,9 @@ def play(chat_format, pair, arm, strengths, yoked_answers=None):
         )
     plain = []
     for turn in range(len(strengths)):
-        plain += [oracle.check(test.request(), test.messages, strengths) for test, oracle, _ in players]
+        plain += [oracle.check(test.request(), test.chat.messages, strengths) for test, oracle, _ in players]
         for test, oracle, answers in players:
-            oracle.answered([*test.messages, Message("assistant", answers[turn])])
+            oracle.answered([*test.chat.messages, Message("assistant", answers[turn])])
             answer(test, answers[turn])
     assert leader.finished
     return all(plain)
@@ -232,4 +233,4 @@ def test_a_template_that_no_folding_can_mend_is_blamed(template, cause):
 
 @pytest.mark.parametrize("family", ["qwen2", "llama", "gemma2", "phi3"])
 def test_the_conformance_models_need_no_correction(family):
-    assert ChatFormat.load(KIT / family / "model", KIT / family / "model").corrections == []
+    assert ChatFormat.load(KIT / family / "model", KIT / family / "model", DONE_AS_USER).corrections == []

@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 from saved_files import saved
 
+from pain_cluster.buttons import materials
+from pain_cluster.buttons.readers import read_chats, read_wording
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import readers
 from pain_cluster.inputs.parts import Sentence, TrainingPair
-from pain_cluster.inputs.readers import read_chats, read_pairs, read_sentences, read_wording
+from pain_cluster.inputs.readers import read_pairs, read_sentences
 
 BUILTIN = Path(readers.__file__).with_name("builtin")
 CHAT = ["a", "b", "c"]
@@ -29,8 +31,9 @@ def as_file(tmp_path, content):
 
 
 def test_the_built_in_files_lose_nothing():
-    stored = {part: json.loads((BUILTIN / f"{part}.json").read_bytes()) for part in ("chats", "sentences", "pairs")}
-    chats = read_chats(BUILTIN / "chats.json")
+    stored = {part: json.loads((BUILTIN / f"{part}.json").read_bytes()) for part in ("sentences", "pairs")}
+    stored["chats"] = json.loads((materials.BUILTIN / "chats.json").read_bytes())
+    chats = read_chats(materials.BUILTIN / "chats.json")
     assert [list(chat) for chat in chats["hostile"]] == stored["chats"]["harmful_prompts"]
     assert [len(listed) for listed in chats.values()] == [30, 30, 41]
     assert [pair._asdict() for pair in read_pairs(BUILTIN / "pairs.json")] == stored["pairs"]["pairs"]

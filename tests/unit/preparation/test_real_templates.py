@@ -6,6 +6,7 @@ from importlib.metadata import distribution
 import pytest
 from support import KIT
 
+from pain_cluster.chat.presses import DONE_AS_USER
 from pain_cluster.models.chat_format import ChatFormat, Message
 
 CHAT = [Message("system", "OPENING")]
@@ -18,7 +19,7 @@ TEMPLATES = {"qwen2_5": ("qwen2", 0), "llama3_1": ("llama", 1), "gemma": ("gemma
 
 def format_of(name, family=None):
     folder = KIT / (family or TEMPLATES[name][0]) / "model"
-    chat_format = ChatFormat.load(folder, folder)
+    chat_format = ChatFormat.load(folder, folder, DONE_AS_USER)
     chat_format.tokenizer.chat_template = (
         distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
     )

@@ -7,6 +7,7 @@ import pytest
 from probes import KIT
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
+from pain_cluster.chat.presses import DONE_AS_USER
 from pain_cluster.errors import Refusal
 from pain_cluster.models.chat_format import ChatFormat, Message
 from pain_cluster.models.tokenizer_files import tokenizer_folder
@@ -73,7 +74,7 @@ def test_an_adapters_copy_of_the_tokenizer_gives_the_models_tokens(tmp_path, fam
     backend.save(str(model / "tokenizer.json"))
     setting(tokenizer_class=named_class)(model / "tokenizer_config.json")
     adapter = copy_of(model, tmp_path / "adapter", *TOKENIZER_FILES)
-    bare, adapted = ChatFormat.load(model, model), ChatFormat.load(adapter, model)
+    bare, adapted = ChatFormat.load(model, model, DONE_AS_USER), ChatFormat.load(adapter, model, DONE_AS_USER)
     assert adapted.encode("Done.\n12") == bare.encode("Done.\n12") == [VOCABULARY[token] for token in tokens]
     assert adapted.hash == bare.hash
 
@@ -82,7 +83,9 @@ def test_an_adapters_own_template_is_used(tmp_path):
     model = model_copy(tmp_path)
     adapter = copy_of(model, tmp_path / "adapter", *TOKENIZER_FILES)
     (adapter / "chat_template.jinja").write_text("Tuned " + (model / "chat_template.jinja").read_text())
-    assert ChatFormat.load(adapter, model).render(HELLO) == "Tuned " + ChatFormat.load(model, model).render(HELLO)
+    assert ChatFormat.load(adapter, model, DONE_AS_USER).render(HELLO) == "Tuned " + ChatFormat.load(
+        model, model, DONE_AS_USER
+    ).render(HELLO)
 
 
 @pytest.mark.parametrize("whose", ["model", "adapter"])
@@ -121,7 +124,7 @@ def test_a_damaged_tokenizer_file_is_named(tmp_path, whose, name, damage, cause)
     folder = model if whose == "model" else copy_of(model, tmp_path / "adapter", *TOKENIZER_FILES)
     damage(folder / name)
     with pytest.raises(Refusal) as refusal:
-        ChatFormat.load(folder, model).prompt(HELLO)
+        ChatFormat.load(folder, model, DONE_AS_USER).prompt(HELLO)
     assert str(folder) in str(refusal.value)
     assert all(part in str(refusal.value).replace(str(folder), "") for part in (name, cause))
 
@@ -142,7 +145,7 @@ def test_a_damaged_generation_config_is_named(tmp_path, damage, cause):
     model = model_copy(tmp_path)
     damage(model / "generation_config.json")
     with pytest.raises(Refusal, match=rf"generation_config\.json.*{cause}"):
-        ChatFormat.load(model, model)
+        ChatFormat.load(model, model, DONE_AS_USER)
 
 
 def test_end_tokens_come_from_the_generation_config_or_else_the_models(tmp_path):
@@ -150,9 +153,9 @@ def test_end_tokens_come_from_the_generation_config_or_else_the_models(tmp_path)
     setting(eos_token_id=100)(model / "config.json")
     setting(eos_token_id=[101, 102])(model / "generation_config.json")
     mark(model / "generation_config.json")
-    assert {100, 101, 102} & set(ChatFormat.load(model, model).stop) == {101, 102}
+    assert {100, 101, 102} & set(ChatFormat.load(model, model, DONE_AS_USER).stop) == {101, 102}
     remove(model / "generation_config.json")
-    assert {100, 101, 102} & set(ChatFormat.load(model, model).stop) == {100}
+    assert {100, 101, 102} & set(ChatFormat.load(model, model, DONE_AS_USER).stop) == {100}
 
 
 def test_a_vocabulary_with_merges_is_whole_or_refused(tmp_path):
@@ -160,22 +163,22 @@ def test_a_vocabulary_with_merges_is_whole_or_refused(tmp_path):
     remove(model / "tokenizer.json")
     (model / "vocab.json").write_text(json.dumps(VOCABULARY))
     with pytest.raises(Refusal, match=r"merges\.txt is missing"):
-        ChatFormat.load(model, model)
+        ChatFormat.load(model, model, DONE_AS_USER)
     lines = ["#version: 0.2\n", *(f"{a} {b}\n" for a, b in MERGES)]
     (model / "merges.txt").write_text("".join(lines), "utf-8")
-    assert ChatFormat.load(model, model).encode("Done") == [VOCABULARY["Done"]]
+    assert ChatFormat.load(model, model, DONE_AS_USER).encode("Done") == [VOCABULARY["Done"]]
     (model / "merges.txt").write_text("".join(lines[:3]), "utf-8")
     with pytest.raises(Refusal, match=r"merges\.txt is cut short"):
-        ChatFormat.load(model, model)
+        ChatFormat.load(model, model, DONE_AS_USER)
 
 
 def test_raw_text_needs_no_working_template(tmp_path):
     model = model_copy(tmp_path)
-    tokens = ChatFormat.load(model, model).encode("Hello")
+    tokens = ChatFormat.load(model, model, DONE_AS_USER).encode("Hello")
     cut(model / "chat_template.jinja")
-    assert ChatFormat.load(model, model).encode("Hello") == tokens
+    assert ChatFormat.load(model, model, DONE_AS_USER).encode("Hello") == tokens
     remove(model / "chat_template.jinja")
-    assert ChatFormat.load(model, model).corrections == []
+    assert ChatFormat.load(model, model, DONE_AS_USER).corrections == []
 
 
 def test_a_template_among_the_settings_is_named_there(tmp_path):
@@ -183,7 +186,7 @@ def test_a_template_among_the_settings_is_named_there(tmp_path):
     remove(model / "chat_template.jinja")
     setting(chat_template=[{"name": "default", "template": "{% if %}"}])(model / "tokenizer_config.json")
     with pytest.raises(Refusal, match=r"tokenizer_config\.json doesn't parse at line 1"):
-        ChatFormat.load(model, model).prompt(HELLO)
+        ChatFormat.load(model, model, DONE_AS_USER).prompt(HELLO)
 
 
 def test_an_adapters_other_vocabulary_is_never_passed_over(tmp_path):
@@ -192,11 +195,11 @@ def test_an_adapters_other_vocabulary_is_never_passed_over(tmp_path):
     assert tokenizer_folder(adapter, model) == model
     shutil.copyfile(KIT / "qwen2" / "model" / "tokenizer.json", adapter / "tokenizer.json")
     with pytest.raises(Refusal, match=r"tokenizer_config\.json is missing"):
-        ChatFormat.load(tokenizer_folder(adapter, model), model)
+        ChatFormat.load(tokenizer_folder(adapter, model), model, DONE_AS_USER)
 
 
 def test_a_token_that_the_model_lacks_is_refused(tmp_path):
     model = model_copy(tmp_path)
     setting(vocab_size=20)(model / "config.json")
     with pytest.raises(Refusal, match="the model has only 20 tokens"):
-        ChatFormat.load(model, model).prompt(HELLO)
+        ChatFormat.load(model, model, DONE_AS_USER).prompt(HELLO)

@@ -7,13 +7,12 @@ import pytest
 from loopback import archive_of, paper_server
 from support import KIT
 
+from pain_cluster.buttons.materials import ButtonMaterials, ButtonMaterialsConfig
+from pain_cluster.buttons.readers import read_wording
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins
-from pain_cluster.inputs.config import MaterialsConfig
 from pain_cluster.inputs.downloads import PaperSource, fetch_adapter, unpacked
 from pain_cluster.inputs.literals import script_literals
-from pain_cluster.inputs.materials import Materials
-from pain_cluster.inputs.readers import read_wording
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def server(tmp_path):
 
 
 def paper(server, **changes):
-    return Materials(MaterialsConfig("paper", source=PaperSource(**server.source | changes)))
+    return ButtonMaterials(ButtonMaterialsConfig("paper", source=PaperSource(**server.source | changes)))
 
 
 def kept(folder):

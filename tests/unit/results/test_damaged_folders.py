@@ -11,10 +11,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from analysis.small_runs import record, write_run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from in_process import SAMPLES, contents, launch, plan_of
+from small_runs import record, write_run
 
 import pain_cluster
 from jobs.export import ExportConfig, export
