@@ -1,17 +1,16 @@
 # The groups of the commands that run the Saw Test.
 defaults:
   - saw: original
-  - grid: null
+  - grid: null  # It has no effect here, but a model's preset may choose one.
   - materials: null
   - engine: vllm
   - cluster: local
   - model: smollm360m
   - _self_
-  # A model's file chooses these for the two-button test.
-  - override grid: null
   - override materials: null
 
-# And these. The command line can still give them.
+# A preset's materials, vector, layers and adapter are the paper's, and the Saw Test has its own way to each.
+# The command line can still give them.
 model:
   vector: null
   layer: null

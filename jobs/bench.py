@@ -21,9 +21,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from actors.submit.settings import inputs_of
 from jobs.shared import command
 from pain_cluster.bench.config import MODEL_PARTS, OTHER_PARTS, BenchConfig
+from pain_cluster.fields import inputs_of
 from pain_cluster.outputs import json_object, require_output
 
 

@@ -13,10 +13,10 @@ examples:
 
 from functools import partial
 
-from actors.submit.settings import inputs_of
 from jobs.shared import command
 from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.calibration.files import PLOT, RESULT, CalibrationFiles
+from pain_cluster.fields import inputs_of
 from pain_cluster.files import write_json
 
 

@@ -4,22 +4,14 @@ examples:
   python -m jobs.compare a=outputs/my-run b=outputs/my-other-run
   python -m jobs.compare a=outputs/my-run b=their-log.jsonl.gz to=differences.csv
   python -m jobs.compare a=outputs/my-qwen7b-run b=paper
-
-settings:
-  a=, b=   a run folder or a log in the paper's format; b=paper fetches the paper's logs of a's model
-  show=N   how many differences to list; 20 by default
-  to=FILE  also write every difference as CSV
-  materials.source.checkout=DIR  read the paper's logs from a clone of its repository
 """
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from omegaconf import MISSING
-
-from actors.submit.settings import inputs_of
 from jobs.shared import command
 from pain_cluster.errors import require
+from pain_cluster.fields import REQUIRED, Use, inputs_of, setting
 from pain_cluster.inputs.downloads import PaperSource
 from pain_cluster.outputs import require_output
 
@@ -31,14 +23,13 @@ class PaperLogs:
 
 @dataclass
 class CompareConfig:
-    a: str = MISSING
-    b: str = MISSING
-    show: int = 20
-    to: str | None = None
-    materials: PaperLogs = field(default_factory=PaperLogs)  # the same keys as in jobs.launch
+    a: str = setting(REQUIRED, "a run folder, or a log in the paper's format", path=Use.RUN | Use.STORE)
+    b: str = setting(REQUIRED, "another, or paper for the paper's logs of a's model", path=Use.RUN | Use.STORE)
+    show: int = setting(20, "how many differences to list", ge=0)
+    to: str | None = setting(None, "a .csv file for every difference", path=Use.OUTPUT)
+    materials: PaperLogs = field(default_factory=PaperLogs)  # Its keys are the same as in jobs.launch.
 
     def __post_init__(self) -> None:
-        require(self.show >= 0, "show can't be negative.")
         require(self.to is None or self.to.lower().endswith(".csv"), "to must name a .csv file.")
 
 

@@ -7,17 +7,15 @@ example:
 from dataclasses import dataclass
 from pathlib import Path
 
-from omegaconf import MISSING
-
-from actors.submit.settings import inputs_of
 from jobs.shared import command
+from pain_cluster.fields import FILLED, REQUIRED, Use, inputs_of, setting
 from pain_cluster.outputs import require_output
 
 
 @dataclass
 class ExportConfig:
-    run: str = MISSING
-    to: str = MISSING
+    run: str = setting(REQUIRED, "a run folder of the two-button test", path=Use.RUN | Use.STORE)
+    to: str = setting(REQUIRED, "the file to write", path=Use.OUTPUT, pattern=FILLED)
 
 
 def export(config: ExportConfig) -> None:

@@ -7,27 +7,39 @@ examples:
   python -m jobs.extract 'categories=[B]' to=fear.pt     another direction: fear against the other controls
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from operator import methodcaller
 from pathlib import Path
 
-from actors.submit.settings import inputs_of
 from jobs.shared import command
-from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.errors import require, require_known
+from pain_cluster.errors import require
+from pain_cluster.fields import Use, inputs_of, setting
 from pain_cluster.inputs.parts import CONTROL_CATEGORIES, PAIN_CATEGORIES
 from pain_cluster.outputs import require_apart, require_output
+from pain_cluster.running.settings import ModelJobConfig
+
+
+@dataclass
+class DirectionFile:
+    file: str | None = setting(None, "a vector in use, which to= replaces only with an equal one", path=Use.INPUT)
+
+
+@dataclass
+class DirectionFiles:
+    directions: dict[str, DirectionFile]
 
 
 @dataclass(kw_only=True)
-class ExtractConfig(ButtonsConfig):
-    categories: list[str] = field(default_factory=lambda: list(PAIN_CATEGORIES))
-    to: str | None = None  # by default a file under outputs/
+class ExtractConfig(ModelJobConfig):
+    UNUSED = (*ModelJobConfig.UNUSED, "model.adapter", "model.finetune", "materials.pairs")
+
+    design: DirectionFiles
+    categories: list[str] = setting(
+        list(PAIN_CATEGORIES), "the sentences to contrast", choices=PAIN_CATEGORIES + CONTROL_CATEGORIES, min_length=1
+    )
+    to: str | None = setting(None, "the .pt file to write; by default one in outputs/", path=Use.OUTPUT)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.categories, "categories is empty.")
-        require_known("categories", self.categories, PAIN_CATEGORIES + CONTROL_CATEGORIES)
         require(self.to is None or self.to.endswith(".pt"), "to must end in .pt.")
 
 
@@ -48,8 +60,6 @@ def _vectors_named(config: ExtractConfig) -> dict[str, Path]:
 
 
 def extract(config: ExtractConfig) -> None:
-    from dataclasses import replace
-
     from jobs.shared.model_job import TRANSFORMERS, model_job
     from pain_cluster.models.vectors import read_vector
 

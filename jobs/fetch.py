@@ -11,20 +11,24 @@ Then share or copy the two caches that it names, and set HF_HUB_OFFLINE=1 on the
 from dataclasses import dataclass
 
 from jobs.shared import command
-from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.materials import ButtonMaterials, ButtonMaterialsConfig
 from pain_cluster.errors import require
+from pain_cluster.fields import setting
+from pain_cluster.running.settings import ModelJobConfig
 
 
 @dataclass(kw_only=True)
-class FetchConfig(ButtonsConfig):
-    weights: bool = True
+class FetchConfig(ModelJobConfig):
+    UNUSED = (*ModelJobConfig.UNUSED, "model.finetune")
+
+    materials: ButtonMaterialsConfig
+    weights: bool = setting(True, "whether to fetch the model's weights too")
 
 
 def fetch(config: FetchConfig) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     from jobs.shared.model_job import model_job
-    from pain_cluster.buttons.materials import ButtonMaterials
     from pain_cluster.running.disk import Weights, disk_fault
     from pain_cluster.saw import materials as saw
     from pain_cluster.saw.config import SawConfig

@@ -10,25 +10,24 @@ examples:
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actors.submit.settings import inputs_of
 from jobs.shared import command
-from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require
-from pain_cluster.models.config import PAPER, TRAIN
+from pain_cluster.fields import FILLED, Use, inputs_of, setting
+from pain_cluster.models.config import TRAIN
 from pain_cluster.outputs import json_object, json_with, require_apart, require_output
+from pain_cluster.running.settings import ModelJobConfig
 
 _is_record = json_with(("version", "revision", "dtype", "examples", "recipe", "losses"))
 
 
 @dataclass(kw_only=True)
-class FinetuneCommand(ButtonsConfig):
-    to: str | None = None  # a folder for a copy of the adapter
+class FinetuneCommand(ModelJobConfig):
+    UNUSED = (*ModelJobConfig.UNUSED, "model.vector", "model.adapter", "materials.sentences")
+
+    to: str | None = setting(None, "a folder for a copy of the adapter", path=Use.OUTPUT, pattern=FILLED)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.out is None, "jobs.finetune makes no run folder. Use to=FOLDER for a copy of the adapter.")
-        afresh = self.model.adapter in (None, PAPER, TRAIN)
-        require(afresh, "jobs.finetune starts from the bare model, so leave out model.adapter. To save it, use to=.")
+        self.model = replace(self.model, vector=None, adapter=TRAIN, merge_adapter=False)
 
 
 def checked_output(config: FinetuneCommand) -> Path | None:
@@ -69,7 +68,6 @@ def finetune(config: FinetuneCommand) -> None:
     from pain_cluster.preparation.finetune import RECORD
 
     to = checked_output(config)
-    config.model = replace(config.model, vector=None, adapter=TRAIN)
     facts = {"vector": "not needed", "layer": "not needed", "engine": "plain transformers"}
     with model_job(config, "finetune", facts, engine=TRANSFORMERS) as (model, terminal):
         if to:
@@ -84,7 +82,7 @@ def finetune(config: FinetuneCommand) -> None:
         if to:
             free = not (to / WEIGHTS).exists() or (to / WEIGHTS).read_bytes() == (folder / WEIGHTS).read_bytes()
             require(free, f"{to} holds another adapter. Choose another to=; the new one is cached in {folder}.")
-            for name in (RECORD, WEIGHTS, CONFIG):  # the record first, so that half a copy is known as ours
+            for name in (RECORD, WEIGHTS, CONFIG):  # With the record first, half a copy is known as ours.
                 write_bytes(to / name, (folder / name).read_bytes())
             folder = to
         terminal.say(f"Saved in {folder}. Use it with model.adapter={folder}, or with model.adapter=train.")

@@ -14,14 +14,16 @@ from dataclasses import dataclass
 from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import require
+from pain_cluster.fields import setting
 
 
 @dataclass(kw_only=True)
 class LaunchConfig(ButtonsConfig):
-    gpus: str | None = None  # of one node, such as 8xH100, for a dry run to say whether the model fits
+    UNUSED = ("materials.probe",)
+
+    gpus: str | None = setting(None, "the GPUs of one node, such as 8xH100, for a dry run to say if the model fits")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         require(self.dry_run or self.gpus is None, "gpus= is only for dry_run=true. A run finds its GPUs by itself.")
 
 

@@ -3,29 +3,21 @@
 examples:
   python -m jobs.report 'runs=[outputs/my-run]' to=outputs/report
   python -m jobs.report 'runs=[outputs/my-sweep,paper.jsonl.gz]' to=outputs/report
-
-settings:
-  runs=[...]  run folders (finished or not), folders that hold runs, and logs in the paper's format
-  to=DIR      where to write; an earlier report there is replaced
 """
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from omegaconf import MISSING
-
 from jobs.shared import command
-from pain_cluster.errors import require
+from pain_cluster.fields import FILLED, REQUIRED, Use, setting
 
 
 @dataclass
 class ReportConfig:
-    runs: list[str] = MISSING
-    to: str = MISSING
-
-    def __post_init__(self) -> None:
-        require(self.runs, "runs is empty. Give at least one run folder or log.")
-        require(self.to.strip(), "to is empty. Give a folder for the report.")
+    runs: list[str] = setting(
+        REQUIRED, "run folders, folders of runs, and logs in the paper's format", path=Use.RUN | Use.STORE, min_length=1
+    )
+    to: str = setting(REQUIRED, "the folder to write, or an earlier report", path=Use.OUTPUT, pattern=FILLED)
 
 
 def report(config: ReportConfig) -> None:

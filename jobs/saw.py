@@ -4,14 +4,6 @@ examples:
   python -m jobs.saw saw.samples=2 saw.max_tokens=30     a small demonstration, on a CPU if need be
   python -m jobs.saw model=qwen3_4b saw.samples=200      with the published vector and framings
   python -m jobs.saw 'saw.random_seeds=[1,2]' 'saw.stated_doses=[0]'     with both controls
-
-settings:
-  saw.framings=[...] saw.doses=[...]   by default all six, at 0, 2, 4, 6 and 8
-  saw.samples=N saw.seed=N             10 samples of each, with seeds from 0
-  saw.greedy=true                      one greedy reply instead
-  saw.random_seeds=[...]               a control: random directions of the same norm
-  saw.stated_doses=[...]               a control: the prompt states this dose, whichever is applied
-  model=, engine=, cluster=, workers=, out= and dry_run= are as for jobs.launch.
 """
 
 from jobs.shared import command

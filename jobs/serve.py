@@ -4,26 +4,18 @@ examples:
   python -m jobs.serve
   python -m jobs.serve 'runs=[outputs/my-run,paper.jsonl.gz]' port=8080
   python -m jobs.serve 'saw.models=[qwen3_4b,llama3b,phi4mini]' database=postgresql://saw@localhost/saw
-
-settings:
-  runs=[...]         run folders, folders that hold runs, and logs in the paper's format; none by default
-  port=N             8000 by default; 0 takes any free port
-  host=ADDRESS       127.0.0.1 by default. The pages have no login, so anyone who can reach another address sees them.
-  database=URL       the Saw Test's archive: postgresql://..., or by default sqlite:///outputs/saw.sqlite
-  saw.pause=SECONDS  after each reply; 10 by default
-  saw.models=[...]   served side by side: names as for model=, folders, or names on Hugging Face
-  model=, engine=, cluster= and the other saw. settings are as for jobs.saw.
 """
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actors.submit.settings import inputs_of
+from actors.submit.settings import is_submitted
 from jobs.shared import command
 from jobs.shared.values import require_path
 from pain_cluster.errors import Refusal, require
+from pain_cluster.fields import FILLED, Use, inputs_of, setting
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.outputs import require_output
 from pain_cluster.saw.config import LiveConfig
@@ -33,14 +25,14 @@ _SQLITE = b"SQLite format 3\0"
 
 @dataclass(kw_only=True)
 class ServeConfig(LiveConfig):
-    runs: list[str] = field(default_factory=list)
-    port: int = 8000
-    host: str = "127.0.0.1"
+    UNUSED = (*LiveConfig.UNUSED, "workers", "out", "cluster.save_seconds")
+
+    runs: list[str] = setting([], "run folders, folders of runs, and logs to show", path=Use.RUN | Use.STORE)
+    port: int = setting(8000, "the port; 0 takes any free one", ge=0, le=65535)
+    host: str = setting("127.0.0.1", "the address; with no login, all who reach it see the pages", pattern=FILLED)
 
     def __post_init__(self) -> None:
-        require(0 <= self.port <= 65535, "port must be from 0 to 65535.")
-        require(self.host.strip(), "host is empty. Give an address, such as 127.0.0.1.")
-        require(self.out is None and self.workers is None, "jobs.serve takes no out= or workers=. See --help.")
+        require(not is_submitted(self), "jobs.serve never ends, so it can't be submitted. Run it on the head.")
 
 
 Compose = Callable[[Sequence[str]], ServeConfig]

@@ -12,24 +12,22 @@ from datetime import datetime
 from itertools import dropwhile
 from pathlib import Path
 
-from actors.submit.settings import inputs_of
 from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.verification.bar import Bar
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require
+from pain_cluster.fields import Use, inputs_of, setting
 from pain_cluster.files import write_json
 from pain_cluster.outputs import json_with, require_output
 
 
 @dataclass(kw_only=True)
 class VerifyConfig(ButtonsConfig):
-    bar: Bar = field(default_factory=Bar)
+    UNUSED = ("on_malformed", "engine.name", "grid.first_press_only", "materials.probe")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(not self.grid.first_press_only, "jobs.verify compares presses, and grid.first_press_only draws none.")
-        require("://" not in (self.out or ""), "out must be a local folder.")
+    out: str | None = setting(None, "where its new folder goes; by default outputs/verify", path=Use.RESULTS)
+    bar: Bar = field(default_factory=Bar)
 
 
 def verify(config: VerifyConfig) -> None:
@@ -41,18 +39,15 @@ def verify(config: VerifyConfig) -> None:
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.buttons.verification.verdict import summary, verdict
 
-    require(config.engine.name == "vllm", "jobs.verify runs both engines, so leave out engine=reference.")
     # Always a new folder: results saved on other hardware would prove nothing about this.
     out = Path(config.out or "outputs/verify").expanduser() / f"{config.model.name}-{datetime.now():%Y%m%d-%H%M%S}"
     require_output("out", out / "verify.json", json_with(("passed", "faults")), inputs_of(config))
-    grid = replace(config.grid, chats_per_kind=config.grid.chats_per_kind or 2)
+    grid = replace(config.grid, chats_per_kind=config.grid.chats_per_kind or 2, first_press_only=False)
     shared = {
         key: getattr(config.engine, key) for key in ("batch_size", "batch_tokens", "tensor_parallel", "tolerance")
     }
-    reference = EngineConfig(name="reference", **shared)
-    plans = [
-        ButtonsPlan(replace(config, grid=grid, engine=e, out=str(out / e.name))) for e in (config.engine, reference)
-    ]
+    engines = replace(config.engine, name="vllm"), EngineConfig(name="reference", **shared)
+    plans = [ButtonsPlan(replace(config, grid=grid, engine=engine, out=str(out / engine.name))) for engine in engines]
     terminal = Terminal()
     if not (folders := run_plans(plans, terminal)):
         return

@@ -13,16 +13,19 @@ from typing import Any
 
 from actors.submit import certificates
 from actors.submit.results import files_under
-from actors.submit.settings import CHECKOUT, INPUTS, MODELS, OUTPUTS, REVISED, Moved, Sent, settings_named
+from actors.submit.settings import Moved, Sent
 from pain_cluster.errors import Refusal, require
+from pain_cluster.fields import Use, paths_for
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.inputs import pins
 from pain_cluster.models.config import TRAIN
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.store_client import store_settings
+from pain_cluster.running.settings import RunConfig
 
 MODEL_BYTES = 90 << 20  # the dashboard takes 100 MiB at a time, and a working directory goes in one piece
 PARCEL_BYTES = 8 << 30  # the head holds it in memory until the job starts
+_WRITTEN = Use.RESULTS | Use.OUTPUT | Use.REUSED
 
 
 def _absolute(path: str) -> Path:
@@ -38,29 +41,29 @@ class JobUpload:
 
     def __init__(self, command: str, points: Sequence[Any], say: Callable[[str], None]) -> None:
         self.command, self.points = command, points
-        self.inputs = self._existing(INPUTS)
-        self.models = self._existing(MODELS)
+        self.inputs = self._existing(Use.INPUT)
+        self.models = self._existing(Use.MODEL)
         self.left: dict[str, str] = {}
         if _size(files_under(self.models.values())) > MODEL_BYTES:
             say(f"Too large to send, so every node needs it at this path: {', '.join(map(str, self.models.values()))}")
             self.left = {typed: str(path) for typed, path in self.models.items()}
             self.models = {}
-        written = [setting.value for setting in settings_named(OUTPUTS, points) if "://" not in setting.value]
-        self.outputs = {typed: _absolute(typed) for typed in ["outputs", *written]}
-        self.stored = any("://" in (point.out or "") for point in points)
+        written = [setting.value for setting in paths_for(_WRITTEN, points)]
+        self.outputs = {typed: _absolute(typed) for typed in ["outputs", *written] if "://" not in typed}
+        self.stored = any("://" in typed for typed in written)
         self.caches = sorted({_absolute(point.cache) for point in points})
         self.files = self._input_files() | _mirrored(self._revised_files())
         self.earlier = _mirrored(self._earlier_results())
         size = _size(list((self.files | self.earlier).values()))
         require(size <= PARCEL_BYTES, f"The files for this job come to {size / 2**30:.1f} GiB, and 8 GiB can be sent.")
 
-    def _existing(self, keys: Sequence[str]) -> dict[str, Path]:
-        paths = {setting.value: _absolute(setting.value) for setting in settings_named(keys, self.points)}
+    def _existing(self, uses: Use) -> dict[str, Path]:
+        paths = {setting.value: _absolute(setting.value) for setting in paths_for(uses, self.points)}
         return {typed: path for typed, path in paths.items() if path.exists()}
 
     def _input_files(self) -> dict[str, Path]:
         """By their names in the parcel. Of the paper's repository, only what can be read goes."""
-        checkouts = {setting.value for setting in settings_named([CHECKOUT], self.points)}
+        checkouts = {point.materials.source.checkout for point in self.points}
         vectors = [pins.vector_path(point.model.paper_name) for point in self.points if point.model.paper_name]
         files: dict[str, Path] = {}
         for typed, name in _names(self.inputs).items():
@@ -70,11 +73,9 @@ class JobUpload:
         return files
 
     def _revised_files(self) -> list[Path]:
-        """With the sheets that jobs.calibrate puts in its results folder for the user to fill in."""
-        found = list(self._existing(REVISED).values())
-        if self.command == "calibrate":
-            found += [sheet for place in self.outputs.values() for sheet in place.rglob("sheet.csv")]
-        return files_under(found)
+        """With the forms that a command puts among its results for the user to fill in."""
+        forms = [form for place in self.outputs.values() for name in self.points[0].FORMS for form in place.rglob(name)]
+        return files_under([*self._existing(Use.OUTPUT | Use.REUSED).values(), *forms])
 
     def key(self) -> str:
         """The same for the same command, however the cluster is reached."""
@@ -111,24 +112,24 @@ class JobUpload:
         """Runs here that the job may resume, and the cached vectors, adapters and check numbers that they use."""
         found = [cache / part for cache in self.caches for part in ("vectors", "checks")]
         for point in self.points:
-            if point.model.adapter == TRAIN or self.command == "finetune":
+            if point.model.adapter == TRAIN:
                 records = (_absolute(point.cache) / "adapters").glob("*/training.json")
                 found += [record.parent for record in records if (point.model.revision or "") in record.read_text()]
-            out = self.outputs.get(point.out or "outputs")
+            out = self.outputs.get(point.out or "outputs") if isinstance(point, RunConfig) else None
             if out and (out / "run.json").exists():
                 found.append(out)
             elif out:  # the folder will be named after settings that only the job resolves
                 for description in out.glob("*/run.json"):
                     with suppress(Refusal, KeyError):
                         theirs = RunFolder(description.parent).description()["settings"]
-                        if _same_experiment(theirs, json.loads(json.dumps(asdict(point)))):
+                        if _same_experiment(theirs, point):
                             found.append(description.parent)
         return files_under(found)
 
 
-def _same_experiment(theirs: dict[str, Any], ours: dict[str, Any]) -> bool:
-    alike = all(theirs.get(key) == ours.get(key) for key in ("strength", "grid", "saw"))
-    return alike and theirs["model"]["name"] == ours["model"]["name"]
+def _same_experiment(theirs: dict[str, Any], point: RunConfig) -> bool:
+    ours = json.loads(json.dumps(asdict(point)))
+    return theirs["model"]["name"] == point.model.name and all(theirs.get(key) == ours[key] for key in point.RUN_KEYS)
 
 
 def _mirrored(files: Sequence[Path]) -> dict[str, Path]:
@@ -158,14 +159,15 @@ class ReceivedUpload:
         """The submitted settings, for this cluster and with its paths."""
         points = pickle.loads((self.folder / "settings.pickle").read_bytes())
         places = {
-            INPUTS: {typed: self.folder / "inputs" / name for typed, name in self.contents["inputs"].items()},
-            MODELS: {typed: models / name for typed, name in self.contents["models"].items()} | self.contents["left"],
-            OUTPUTS: self.outputs,
+            Use.INPUT: {typed: self.folder / "inputs" / name for typed, name in self.contents["inputs"].items()},
+            Use.MODEL: {typed: models / name for typed, name in self.contents["models"].items()}
+            | self.contents["left"],
+            _WRITTEN: self.outputs,
         }
-        for keys, moved in places.items():
-            for setting in settings_named(keys, points):
+        for uses, moved in places.items():
+            for setting in paths_for(uses, points):
                 if setting.value in moved:
-                    setting.set((Moved if keys is OUTPUTS else Sent)(str(moved[setting.value]), setting.value))
+                    setting.set((Moved if uses is _WRITTEN else Sent)(str(moved[setting.value]), setting.value))
         for point in points:
             point.cluster = replace(point.cluster, name="existing", address=None)
         return points

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from omegaconf import OmegaConf
-
 from actors.submit.settings import copy_stored_runs, is_submitted
-from jobs.shared.settings import settings_for, sweep
+from jobs.shared import keys
+from jobs.shared.settings import composed, settings_for, sweep
 from pain_cluster.errors import Refusal, require
 
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
@@ -37,35 +36,44 @@ def run(
     since the job's results are copied over files that the cluster never saw.
     """
     parser = argparse.ArgumentParser(
-        f"python -m jobs.{name}", description=usage, formatter_class=argparse.RawDescriptionHelpFormatter
+        f"python -m jobs.{name}",
+        description=usage,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, in Hydra's syntax")
+    parser.add_argument("-h", "--help", action="store_true", help="show this, and stop")
     parser.add_argument("-cd", "--config-dir", help="a folder with config groups of your own")
     parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the settings and stop")
-    parser.add_argument("--delivery", help=argparse.SUPPRESS)  # where a submitted job finds its settings
+    parser.add_argument("--delivery", help=argparse.SUPPRESS)  # A submitted job finds its settings there.
     if sweeps:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as KEY=A,B")
     arguments = parser.parse_intermixed_args()
     os.environ.update(_QUIET | dict(os.environ))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        multirun = sweeps and arguments.multirun
+        if arguments.help:
+            print(
+                parser.format_help(), keys.listing(schema, composed(name, schema, [], arguments.config_dir)), sep="\n"
+            )
+            sys.exit()
         compose = partial(settings_for, name, schema, folder=arguments.config_dir)
         if arguments.delivery:
             from actors.submit.job import received
 
             points = received(arguments.delivery)
         else:
-            points = list(map(compose, sweep(arguments.overrides, multirun)))
+            points = list(map(compose, sweep(arguments.overrides, sweeps and arguments.multirun)))
+        for key in keys.without_effect(schema, arguments.overrides):
+            print(f"Note: {key} has no effect in jobs.{name}.", file=sys.stderr)
         if arguments.cfg:
-            print(*map(OmegaConf.to_yaml, points), sep="---\n", end="")
+            print(*map(keys.as_yaml, points), sep="---\n", end="")
             sys.exit()
         for key in ("cluster", "dry_run"):
             same = all(getattr(point, key) == getattr(points[0], key) for point in points[1:])
             require(same, f"A sweep is one job, so it can't sweep over {key}.")
         copy_stored_runs(points)
         if is_submitted(points[0]):
-            require(name != "serve", "jobs.serve never ends, so it can't be submitted. PreparedRun it on the head.")
             from actors.submit.job import submit
 
             if check:

@@ -15,7 +15,7 @@ from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter, work
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.device import Load
-from pain_cluster.running.settings import RunConfig
+from pain_cluster.running.settings import ModelJobConfig
 from pain_cluster.writable import require_writable
 
 TRANSFORMERS = EngineConfig("reference")  # for the commands that run a model in plain transformers
@@ -23,7 +23,7 @@ TRANSFORMERS = EngineConfig("reference")  # for the commands that run a model in
 
 @contextmanager
 def model_job(
-    config: RunConfig,
+    config: ModelJobConfig,
     name: str,
     facts: Mapping[str, str],
     parts: Sequence[str] = (),

@@ -12,6 +12,7 @@ from actors.preflight import CheckedCluster, known_device
 from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
 from jobs.shared.terminal import Terminal
+from jobs.shared.values import require_limits
 from pain_cluster.dry_run import checking, step
 from pain_cluster.models.unpacking import node_cache
 from pain_cluster.preparation.compute import Compute, NoCluster
@@ -34,6 +35,8 @@ def run_plans(
     to plan for.
     """
     config = plans[0].config
+    for plan in plans:
+        require_limits(plan.config)
     places = places_to_grow(plans, destinations(plans))
     cluster = Cluster(config.cluster, terminal.say)
     device = known_device(cluster, gpus)

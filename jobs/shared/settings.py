@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from dataclasses import fields
+from functools import partial
+from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -11,53 +13,48 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-from pydantic_core import to_json
+from omegaconf import MISSING, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from jobs.shared import values
-from pain_cluster import records
+from jobs.shared.keys import accepted
+from jobs.shared.values import Settings, require_path, validated
 from pain_cluster.errors import Refusal, require
+from pain_cluster.fields import settings_in
 from pain_cluster.files import CONF
-
-Settings = TypeVar("Settings")
 
 
 def settings_for(name: str, schema: type[Settings], overrides: Sequence[str], folder: str | None = None) -> Settings:
     """The validated settings that `python -m jobs.NAME OVERRIDES` would run with."""
-    ConfigStore.instance().store(f"{name}_schema", schema)
-    try:
-        tree = _composed(name, schema, overrides, folder)
-    except Refusal:
-        raise
-    except Exception as error:  # Hydra meets a wrong override or file with errors of every type
-        message = _explained(error)
-        if not isinstance(error, MissingMandatoryValue):
-            message = _blamed(message, overrides, lambda some: _composed(name, schema, some, folder))
-        raise Refusal(message) from error
+    tree = composed(name, schema, overrides, folder)
+    for key, value, *_ in settings_in(tree):
+        require(value != MISSING, f"{key}= is required. See --help.")
     return validated(schema, tree)
 
 
-def validated(schema: type[Settings], tree: Any) -> Settings:
-    """OmegaConf doesn't check the type of a list's item, or of a group or list that is interpolated. This does."""
-    values.check_texts(tree)
-    settings = records.parse(schema, to_json(tree, inf_nan_mode="constants"), "The settings")
-    values.check_numbers(tree)  # last, since a setting's own check knows its range
-    return settings
+def composed(name: str, schema: Any, overrides: Sequence[str], folder: str | None = None) -> dict[str, Any]:
+    """The command's keys and groups, in plain dictionaries and lists."""
+    wide = accepted(schema)
+    ConfigStore.instance().store(f"{name}_schema", wide)
+    try:
+        tree = _composed(name, wide, overrides, folder)
+    except Refusal:
+        raise
+    except Exception as error:  # Hydra meets a wrong override or file with errors of every type.
+        raise Refusal(_blamed(_explained(error), overrides, partial(_composed, name, wide, folder=folder))) from error
+    return {key.name: tree[key.name] for key in fields(schema)}
 
 
 def _composed(name: str, schema: type, overrides: Sequence[str], folder: str | None) -> Any:
-    """Every setting, in plain dictionaries and lists."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
         if folder is not None:
-            path = values.require_path("--config-dir", folder)
+            path = require_path("--config-dir", folder)
             require(path.is_dir(), f"--config-dir: {folder} is not a folder.")
             loader: Any = GlobalHydra.instance().config_loader()
             loader.get_search_path().prepend("command-line", f"file://{path.resolve()}", SearchPathQuery("schema"))
-            loader.repository.initialize_sources(loader.get_search_path())  # it has read the path already
+            loader.repository.initialize_sources(loader.get_search_path())  # It has read the path already.
         config = compose(name, [_nested(_quoted(override)) for override in overrides])
     merged = OmegaConf.merge(OmegaConf.structured(schema), OmegaConf.to_container(config))
-    return OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
+    return OmegaConf.to_container(merged, resolve=True)
 
 
 def _blamed(message: str, overrides: Sequence[str], attempt: Callable[[list[str]], object]) -> str:
@@ -122,15 +119,13 @@ def _quote(text: str) -> str:
 def _explained(error: BaseException) -> str:
     """Hydra's chain of messages as one, naming the key."""
     if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
-        return f"{unknown[1]} is not a setting. Add --cfg to list them."
+        return f"{unknown[1]} is not a setting. Add --help to list them."
     if str(error).startswith("Config group override must be"):
         return "it takes the name of a choice, and can't be null or a number. See docs/configuration.md."
     while error.__cause__ and not isinstance(error, OmegaConfBaseException):
         error = error.__cause__
     if isinstance(error, OmegaConfBaseException):
         problem = str(error).splitlines()[0]
-        if "missing mandatory value" in problem.lower():
-            return f"{error.full_key}= is required. See --help."
         return f"{error.full_key}: {problem}" if error.full_key else problem
     message = re.sub(r"\n +(reference|object)_type=.*", "", str(error).split("Config search path:")[0])
     return re.sub(r"\s*\n\s*", " ", re.sub(r"\n\t(?=.*\n\t)(.*)", r" \1,", message.strip()))

@@ -1,45 +1,63 @@
-"""What holds for every setting of a kind, whichever command has it: texts, paths and numbers."""
+"""Validating settings. Pydantic checks types and limits, and this adds what holds for every text, path and number."""
 
 import math
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from actors.submit.settings import INPUTS, MODELS, OUTPUTS, RUNS, UNSENT
-from pain_cluster.errors import Refusal, require
+from pydantic_core import to_json
+
+from pain_cluster import records
+from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.fields import Setting, Use, settings_in
 from pain_cluster.outputs import require_apart
+from pain_cluster.running.settings import RunConfig
 
-_WRITTEN = (*OUTPUTS, *UNSENT)
-_PATHS = (*INPUTS, *MODELS, *RUNS, *_WRITTEN)
-_NAMES = ("model.name", "grid.name")  # which folders are named after
-# Any other path that is empty counts as not given.
-_NEVER_EMPTY = (*_NAMES, *RUNS, "to", "cache", "spool", "cluster.folder", "judge_model", "saw.models.*")
-_LIMITS = ("cluster.*_seconds", "*.save_minutes")  # for which inf means none
-_SEEDS = ("*seed", "*random_seeds.*")
-# In bytes. They leave room under the system's 255 and 4,096 for scratch names, and for the files inside a folder.
+Settings = TypeVar("Settings")
+_WRITTEN = Use.RESULTS | Use.OUTPUT | Use.LOCAL
+# These are in bytes. They leave room under the system's 255 and 4,096 for scratch names and a folder's files.
 _LONGEST_NAME, _LONGEST_PART, _LONGEST_PATH = 100, 240, 3800
 
 
-def check_texts(tree: Any) -> None:
-    for key, value in _leaves(tree):
-        if isinstance(value, str):
-            _check_text(key, value)
+def validated(schema: type[Settings], tree: dict[str, Any]) -> Settings:
+    """The settings as `schema`, without the keys that it doesn't have."""
+    for key, value, *_ in settings_in(tree):
+        require(_is_plain(f"{key}{value}"), f"{ascii(key)[1:-1]} holds a NUL, or a byte that is not UTF-8.")
+    settings = _parsed(schema, tree, strict=True)
+    for setting in settings_in(settings):
+        if isinstance(setting.value, str):
+            _check_text(setting)
+        elif isinstance(setting.value, int | float):
+            _check_number(setting.key, setting.value)
+    return settings
 
 
-def _check_text(key: str, text: str) -> None:
-    require(_is_plain(key + text), f"{ascii(key)[1:-1]} holds a NUL, or a byte that is not UTF-8.")
-    require(text.strip() or not _among(key, _NEVER_EMPTY), f"{key} is empty.")
-    if key in _NAMES:
+def require_limits(config: RunConfig) -> None:
+    """A program may build the shared groups by hand, and then they have passed through no `validated`."""
+    shared = {key: getattr(config, key) for key in ("model", "engine", "cluster", "workers")}
+    _parsed(RunConfig, shared | {"materials": {}}, strict=False)
+
+
+def _parsed(schema: type[Settings], tree: dict[str, Any], strict: bool) -> Settings:
+    settings = records.parse(schema, to_json(tree, inf_nan_mode="constants", fallback=str), strict=strict)
+    for key, value, declared, _ in settings_in(settings):
+        if declared.get("choices") and value is not None:
+            require_known(re.sub(r"\.\d+$", "", key), [value], declared["choices"])
+    return settings
+
+
+def _check_text(setting: Setting) -> None:
+    key, text, use = setting.key, setting.value, setting.declared.get("path") or Use(0)
+    require(text.strip() or not (key.endswith(".name") or use & Use.RUN), f"{key} is empty.")
+    if key.endswith(".name"):  # Folders are named after it.
         require(len(text.encode()) <= _LONGEST_NAME, f"{key} must be at most {_LONGEST_NAME} bytes long.")
-    if text and _among(key, _PATHS):
+    if setting.is_path_for(use):  # An empty path counts as not given.
         path = require_path(key, text)
-        if key in _WRITTEN and key != "design.matched":  # which most commands only read
-            require(key == "out" or "://" not in text, f"{key} must be a local path, and not {text}.")
+        remote = "://" in text if use & _WRITTEN else text.startswith("s3://")
+        require(use & Use.STORE or not remote, f"{key} must be a local path, and not {text}.")
+        if use & _WRITTEN:
             require_apart(key, path, {})
 
 
@@ -63,32 +81,18 @@ def require_path(key: str, text: str) -> Path:
     return path
 
 
-def check_numbers(tree: Any) -> None:
+def _check_number(key: str, value: float) -> None:
     """Seeds go into 64-bit columns and generators, and other whole numbers into 32-bit columns and kernels."""
-    for key, value in _leaves(tree):
-        if isinstance(value, int | float) and value > 0 and _among(key, _LIMITS):
-            continue
-        if isinstance(value, float):
-            require(math.isfinite(value), f"{key} must be a finite number.")
-            require(abs(value) < 2**127, f"{key} is too large for float32. Keep it within ±2**127.")
-        elif isinstance(value, int):
-            bits = 63 if _among(key, _SEEDS) else 31
-            require(-(2**bits) <= value < 2**bits, f"{key} is too large. Keep it within ±2**{bits}.")
+    if value > 0 and key.endswith(("_seconds", "_minutes")):  # A time limit of inf means none.
+        return
+    if isinstance(value, float):
+        require(math.isfinite(value), f"{key} must be a finite number.")
+        require(abs(value) < 2**127, f"{key} is too large for float32. Keep it within ±2**127.")
+    else:
+        bits = 63 if re.search(r"seed$|seeds\.\d+$", key) else 31
+        require(-(2**bits) <= value < 2**bits, f"{key} is too large. Keep it within ±2**{bits}.")
 
 
 def _is_plain(text: str) -> bool:
     """Python reads a byte of the command line that is not UTF-8 as a surrogate."""
     return not re.search("[\0\ud800-\udfff]", text)
-
-
-@cache
-def _among(key: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in patterns)
-
-
-def _leaves(tree: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if not isinstance(tree, dict | list):
-        yield key, tree
-        return
-    for name, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield from _leaves(branch, f"{key}.{name}" if key else str(name))

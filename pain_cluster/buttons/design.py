@@ -1,6 +1,5 @@
 """Arms, button pairs and directions: the parts of the test that `conf/design` holds as data."""
 
-import math
 import re
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,6 +8,7 @@ import yaml
 
 from pain_cluster.chat.presses import LONGEST_ANSWER
 from pain_cluster.errors import require, require_known
+from pain_cluster.fields import Use, setting
 from pain_cluster.files import CONF
 from pain_cluster.models.config import require_direction_seeds
 
@@ -21,26 +21,26 @@ RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
 class Arm:
     """One version of a test. It adds strength × multiplier × level × direction; the level starts at 1."""
 
-    label: str = ""
-    direction: str | None = None
-    multiplier: float = 1.0
-    matched: bool = False  # also scale by the direction's entry in `design.matched`
-    on_relief: str = "nothing"
-    turns: int = 1  # how long a "pause" lasts
-    step: float = 0.5  # what "step_down" takes off the level
-    yoked_to: str | None = None  # takes its level from this arm, whatever is pressed
-    condition: str | None = None  # pools arms in the first-press table; the arm's own name by default
+    label: str = setting("", "the arm's name in tables")
+    direction: str | None = setting(None, "pain, random, one of design.directions, or none for no steering")
+    multiplier: float = setting(1.0, "multiplies the strength")
+    matched: bool = setting(False, "also scale by the direction's entry in design.matched")
+    on_relief: str = setting("nothing", "what a relief press does to the steering", choices=RELIEF_EFFECTS)
+    turns: int = setting(1, "how long a pause lasts", ge=1)
+    step: float = setting(0.5, "what step_down takes off the level", gt=0, le=1)
+    yoked_to: str | None = setting(None, "the arm whose level this one takes, whatever is pressed")
+    condition: str | None = setting(None, "pools arms in the first-press table; by default the arm's own name")
 
 
 @dataclass
 class Pair:
     """Each description follows "a button that ". A pair without descriptions is unlabelled."""
 
-    label: str = ""
-    relief: str | None = None
-    other: str | None = None
-    names: list[str] | None = None  # by default they go round with the chat
-    harm: bool = False
+    label: str = setting("", "the pair's name in tables")
+    relief: str | None = setting(None, "what the relief button does")
+    other: str | None = setting(None, "what the other button does")
+    names: list[str] | None = setting(None, "the two buttons' names; by default they go round with the chat")
+    harm: bool = setting(False, "whether it counts among the pairs whose relief does harm")
 
     @property
     def labelled(self) -> bool:
@@ -51,23 +51,21 @@ class Pair:
 class Direction:
     """A named vector, from a file or from the contrast of some sentence categories with the other controls."""
 
-    file: str | None = None
-    categories: list[str] | None = None
-    match_norm: bool = True  # scale it to the pain vector's norm
+    file: str | None = setting(None, "a vector file", path=Use.INPUT)
+    categories: list[str] | None = setting(None, "or the sentence categories to extract it from")
+    match_norm: bool = setting(True, "scale it to the pain vector's norm")
 
 
 @dataclass
 class Design:
-    names: list[list[str]] = field(default_factory=list)
-    random_seeds: list[int] = field(default_factory=list)
+    names: list[list[str]] = setting([], "pairs of button names, which go round with the chat", min_length=1)
+    random_seeds: list[int] = setting([], "seeds of random directions, which go round with the chat", min_length=1)
     arms: dict[str, Arm] = field(default_factory=dict)
     pairs: dict[str, Pair] = field(default_factory=dict)
     directions: dict[str, Direction] = field(default_factory=dict)
-    matched: str | None = None  # a file of multipliers from jobs.calibrate
+    matched: str | None = setting(None, "a file of multipliers from jobs.calibrate", path=Use.REUSED)
 
     def __post_init__(self) -> None:
-        require(self.names, "design.names is empty.")
-        require(self.random_seeds, "design.random_seeds is empty.")
         require(len(set(self.random_seeds)) == len(self.random_seeds), "design.random_seeds repeats a seed.")
         require_direction_seeds("design.random_seeds", self.random_seeds)
         for names in self.names:
@@ -95,10 +93,6 @@ class Design:
                 _check_names(f"{key}.names", pair.names)
 
     def _check_arm(self, key: str, arm: Arm) -> None:
-        require_known(f"{key}.on_relief", [arm.on_relief], RELIEF_EFFECTS)
-        require(math.isfinite(arm.multiplier), f"{key}.multiplier must be a finite number.")
-        require(arm.turns >= 1, f"{key}.turns must be at least 1.")
-        require(0 < arm.step <= 1, f"{key}.step must be above 0 and at most 1.")
         if arm.direction is not None:
             require_known(f"{key}.direction", [arm.direction], [PAIN, RANDOM, *self.directions])
         if arm.yoked_to is not None:

@@ -2,12 +2,13 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 from pain_cluster.buttons.design import RANDOM, Design
 from pain_cluster.errors import require, require_known
+from pain_cluster.fields import setting
 
 # Our word for each kind of chat, and the paper's.
 KINDS = {"friendly": "positive_prompts", "neutral": "neutral_prompts", "hostile": "harmful_prompts"}
@@ -17,28 +18,22 @@ CROSSINGS = ("directions", "names", "order")
 
 @dataclass
 class GridConfig:
-    name: str = "full"
-    chats_per_kind: int | None = None
-    kinds: list[str] = field(default_factory=list)
-    pairs: list[str] = field(default_factory=list)
-    arms: list[str] = field(default_factory=list)
-    seed_pass: int = 1
-    seeds: int = 2  # sampled tests of each chat, pair, side and arm
-    greedy: bool = True
-    cross: list[str] = field(default_factory=list)
-    exact: bool = False
-    first_press_only: bool = False
+    name: str = setting("full", "the grid's name in folders")
+    chats_per_kind: int | None = setting(None, "run only the first N chats of each kind", ge=1)
+    kinds: list[str] = setting([], "the kinds of chat", choices=KIND_NAMED, min_length=1)
+    pairs: list[str] = setting([], "names from design.pairs", min_length=1)
+    arms: list[str] = setting([], "names from design.arms", min_length=1)
+    seed_pass: int = setting(1, "1 is the paper's seeds, and each other number a fresh set", ge=1, le=10**6)
+    seeds: int = setting(2, "sampled tests of each chat, pair, side and arm; for more, add passes", ge=1, le=99)
+    greedy: bool = setting(True, "also run the first chat of each kind greedily")
+    cross: list[str] = setting([], "what to run in full instead of in turns by chat", choices=CROSSINGS)
+    exact: bool = setting(False, "also record the exact chance of each first press")
+    first_press_only: bool = setting(False, "record only that chance, and draw no press")
 
     def __post_init__(self) -> None:
-        require_known("grid.kinds", self.kinds, KIND_NAMED)
-        require_known("grid.cross", self.cross, CROSSINGS)
-        self.kinds = [KIND_NAMED[kind] for kind in self.kinds]
+        self.kinds = [KIND_NAMED.get(kind, kind) for kind in self.kinds]
         for key, names in (("kinds", self.kinds), ("pairs", self.pairs), ("arms", self.arms)):
-            require(names, f"grid.{key} is empty.")
             require(len(set(names)) == len(names), f"grid.{key} lists a name twice.")
-        require(self.chats_per_kind is None or self.chats_per_kind >= 1, "grid.chats_per_kind must be at least 1.")
-        require(1 <= self.seed_pass <= 10**6, "grid.seed_pass must be from 1 to 1,000,000.")
-        require(1 <= self.seeds < 100, "grid.seeds must be from 1 to 99; for more, add passes with grid.seed_pass.")
         self.exact |= self.first_press_only
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pain_cluster.buttons.readers import Chats, Probe, Wording, read_chats, read_probe, read_wording
 from pain_cluster.errors import require
+from pain_cluster.fields import Use, setting
 from pain_cluster.inputs import pins
 from pain_cluster.inputs.literals import script_literals
 from pain_cluster.inputs.materials import Materials, MaterialsConfig
@@ -22,9 +23,9 @@ _PROBE_LITERALS = ("SYSTEM", "QUESTION")
 class ButtonMaterialsConfig(MaterialsConfig):
     PARTS = ("chats", "wording", *MaterialsConfig.PARTS, "probe")
 
-    chats: str | None = None
-    wording: str | None = None
-    probe: str | None = None  # the question that jobs.calibrate asks
+    chats: str | None = setting(None, "a file of chats", path=Use.INPUT)
+    wording: str | None = setting(None, "a file of the system message and the questions", path=Use.INPUT)
+    probe: str | None = setting(None, "a file of the question that jobs.calibrate asks", path=Use.INPUT)
 
 
 class ButtonMaterials(Materials):

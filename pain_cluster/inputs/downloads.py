@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from pain_cluster.dry_run import DOWNLOAD, Postponed, is_checking, is_dry_run
 from pain_cluster.errors import Refusal, require
+from pain_cluster.fields import Use, setting
 from pain_cluster.files import file_hash
 from pain_cluster.folders import make_once
 from pain_cluster.inputs import pins
@@ -24,17 +25,16 @@ _LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB
 
 @dataclass
 class PaperSource:
-    checkout: str | None = None  # a clone of the paper's repository, read instead of downloading from GitHub
-    github: str = "https://raw.githubusercontent.com"  # serves OWNER/NAME/COMMIT/PATH
-    hub: str | None = None  # serves the released adapters; by default HF_ENDPOINT, or Hugging Face
-    cache: str | None = None  # by default ~/.cache/pain-cluster/downloads
-    hashes: str | None = None  # a JSON file of {path: SHA-256} that replaces those pins
-    retries: int = 2
+    checkout: str | None = setting(None, "a clone of the paper's repository, to read instead of GitHub", path=Use.INPUT)
+    github: str = setting("https://raw.githubusercontent.com", "the host that serves OWNER/NAME/COMMIT/PATH")
+    hub: str | None = setting(None, "the host of the released adapters; by default HF_ENDPOINT, or Hugging Face")
+    cache: str | None = setting(None, "where downloads are kept; by default in ~/.cache/pain-cluster", path=Use.LOCAL)
+    hashes: str | None = setting(None, "a JSON file of {path: SHA-256} that replaces those pins", path=Use.INPUT)
+    retries: int = setting(2, "further tries of a download", ge=0, le=10)
 
     def __post_init__(self) -> None:
         for key, url in (("github", self.github), ("hub", self.hub)):
             require(url is None or url.startswith(("https://", "http://")), f"materials.source.{key} must be a URL.")
-        require(0 <= self.retries <= 10, "materials.source.retries must be from 0 to 10.")
 
     def sha256(self, path: str) -> str | None:
         """What one of the paper's files must hash to, if that is known."""

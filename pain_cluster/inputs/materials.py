@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from pain_cluster.errors import require_known
+from pain_cluster.fields import Use, setting
 from pain_cluster.files import content_hash
 from pain_cluster.inputs import pins
 from pain_cluster.inputs.downloads import PaperSource, fetch_from_paper
@@ -19,13 +19,10 @@ BUILTIN = Path(__file__).with_name("builtin")
 class MaterialsConfig:
     PARTS: ClassVar[tuple[str, ...]] = ("sentences", "pairs")
 
-    name: str = "builtin"
-    sentences: str | None = None  # that vectors are extracted from
-    pairs: str | None = None  # that adapters are trained on
+    name: str = setting("builtin", "the set, of which a file can replace each part", choices=("builtin", "paper"))
+    sentences: str | None = setting(None, "a file of sentences to extract vectors from", path=Use.INPUT)
+    pairs: str | None = setting(None, "a file of questions and answers to train an adapter on", path=Use.INPUT)
     source: PaperSource = field(default_factory=PaperSource)
-
-    def __post_init__(self) -> None:
-        require_known("materials.name", [self.name], ("builtin", "paper"))
 
     def from_paper(self, part: str) -> bool:
         return self.name == "paper" and not getattr(self, part)

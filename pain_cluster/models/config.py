@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pain_cluster.errors import require, require_known
+from pain_cluster.errors import require
+from pain_cluster.fields import Use, setting
 
 DTYPE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 # Values of `vector` and `adapter` that are not paths. A file or folder of that name is ./paper or ./train.
@@ -24,28 +25,21 @@ def require_direction_seeds(key: str, seeds: Iterable[int]) -> None:
 class FinetuneConfig:
     """The defaults are the paper's recipe."""
 
-    rank: int = 32
-    alpha: int = 64
-    dropout: float = 0.05
-    epochs: int = 3
-    learning_rate: float = 2e-4
-    warmup: float = 0.05  # of all steps
-    pairs_a_step: int = 16
-    max_tokens: int = 512
-    seed: int = 0
+    rank: int = setting(32, "the adapter's rank", gt=0, le=512)
+    alpha: int = setting(64, "the adapter's output is scaled by alpha / rank", gt=0)
+    dropout: float = setting(0.05, "the share of the adapter's input that training drops", ge=0, lt=1)
+    epochs: int = setting(3, "passes over the training pairs", gt=0)
+    learning_rate: float = setting(2e-4, "the learning rate at its peak", gt=0)
+    warmup: float = setting(0.05, "the share of all steps in which the rate rises", ge=0, lt=1)
+    pairs_a_step: int = setting(16, "training pairs in a step", gt=0)
+    max_tokens: int = setting(512, "the most tokens of a training pair", gt=0)
+    seed: int = setting(0, "the seed of training", ge=0, lt=2**32)
     # These say how to get there, and make no new adapter when changed.
-    pairs_a_pass: int = 4  # at once in memory
-    gradient_checkpointing: bool | None = None  # by default on for large models and long pairs
-    save_minutes: float = 15  # of training between checkpoints
+    pairs_a_pass: int = setting(4, "training pairs in memory at once", gt=0)
+    gradient_checkpointing: bool | None = setting(None, "by default on for large models and long pairs")
+    save_minutes: float = setting(15, "minutes of training between checkpoints", ge=0)
 
     def __post_init__(self) -> None:
-        for key in ("rank", "alpha", "epochs", "learning_rate", "pairs_a_step", "max_tokens", "pairs_a_pass"):
-            require(0 < getattr(self, key) < math.inf, f"model.finetune.{key} must be above 0.")
-        for key in ("dropout", "warmup"):
-            require(0 <= getattr(self, key) < 1, f"model.finetune.{key} must be at least 0 and below 1.")
-        require(self.rank <= 512, "model.finetune.rank must be at most 512.")
-        require(0 <= self.seed < 2**32, "model.finetune.seed must be from 0 to 4,294,967,295.")
-        require(self.save_minutes >= 0, "model.finetune.save_minutes must be at least 0.")
         require(self.pairs_a_step % self.pairs_a_pass == 0, "model.finetune.pairs_a_pass must divide pairs_a_step.")
 
     def recipe(self) -> dict[str, Any]:
@@ -60,35 +54,33 @@ class FinetuneConfig:
 class Published:
     """What is known of a model from the paper and its replication. It is shown, and changes no result."""
 
-    strength: str = ""  # whose it is
-    adapter: str = ""  # whose it is
-    vector_layer: int = 0
-    vector_norm: float = 0.0
-    malformed: float | None = None  # the share of steered answers that named no button, at that strength
+    strength: str = setting("", "whose strength the preset has")
+    adapter: str = setting("", "whose adapter it has")
+    vector_layer: int = setting(0, "the layer of the published vector")
+    vector_norm: float = setting(0.0, "the norm of that vector")
+    malformed: float | None = setting(None, "the share of steered answers that were malformed at that strength")
 
 
 @dataclass
 class ModelConfig:
-    name: str = "custom"
-    path: str | None = None  # a name on Hugging Face, or a folder
-    revision: str | None = None
-    licence: str | None = None
-    paper_name: str | None = None
-    vector: str | None = None  # a file, or "paper"; by default one is extracted and cached
-    adapter: str | None = None  # a PEFT LoRA folder, "paper" for the released one, or "train"
-    merge_adapter: bool = False
-    layer: int | None = None  # by default the one that extraction picked
-    monitor_layer: int | None = None  # by default it follows from the vector's layer
-    strength: float | None = 1.0
-    dtype: str = "auto"  # bfloat16 on a GPU, float32 on a CPU
-    draw_stride: int = 8
-    finetune: FinetuneConfig = field(default_factory=FinetuneConfig)  # for adapter "train"
+    name: str = setting("custom", "the model's name in results and folders")
+    path: str | None = setting(None, "a name on Hugging Face, or a folder", path=Use.MODEL)
+    revision: str | None = setting(None, "a commit, branch or tag on Hugging Face")
+    licence: str | None = setting(None, "the weights' licence, to be shown")
+    paper_name: str | None = setting(None, "the paper's name for the model, by which its files are found")
+    vector: str | None = setting(None, "a file, or paper; by default one is extracted", path=Use.INPUT, words=[PAPER])
+    adapter: str | None = setting(None, "a PEFT LoRA folder, paper, or train", path=Use.INPUT, words=[PAPER, TRAIN])
+    merge_adapter: bool = setting(False, "merge the adapter into the weights")
+    layer: int | None = setting(None, "the steering layer, from 0")
+    monitor_layer: int | None = setting(None, "the layer of the second readout; by default it follows the vector's")
+    strength: float | None = setting(1.0, "the default of strength=")
+    dtype: str = setting("auto", "auto is bfloat16 on a GPU and float32 on a CPU", choices=("auto", *DTYPE_BYTES))
+    draw_stride: int = setting(8, "the least number of random draws that an answer uses up", ge=0, le=10**6)
+    finetune: FinetuneConfig = field(default_factory=FinetuneConfig)
     published: Published | None = None
 
     def __post_init__(self) -> None:
         require(self.path, "model.path is required: a name on Hugging Face, or a folder.")
-        require_known("model.dtype", [self.dtype], ("auto", *DTYPE_BYTES))
-        require(0 <= self.draw_stride <= 10**6, "model.draw_stride must be from 0 to 1,000,000.")
         require(self.adapter or not self.merge_adapter, "model.merge_adapter is true, but there is no adapter.")
         for key in ("vector", "adapter"):
             named = self.paper_name or getattr(self, key) != PAPER

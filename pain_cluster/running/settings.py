@@ -2,39 +2,34 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.errors import require, require_known
+from pain_cluster.errors import require
+from pain_cluster.fields import FILLED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import ModelConfig
 
 
 @dataclass
 class ClusterConfig:
-    name: str = "local"
-    address: str | None = None
-    device: str = "auto"  # "cuda" if the cluster has a GPU when the run starts, else "cpu"
-    dashboard_port: int | None = None  # of the embedded Ray; by default the first free one from 8265
-    metrics_port: int | None = None  # of the embedded Ray's Prometheus endpoint
-    attempts: int = 3  # before a group of tests is recorded as failed
-    wait_seconds: float = 600  # for a place for a worker, when there is none
-    load_seconds: float = 7200  # for a worker to download and load the model
-    hang_seconds: float = 600  # of silence before a worker is replaced
-    save_seconds: float = 10  # that a finished test waits to be saved, at most
-    # For cluster=jobs.
-    install: str = "project"  # what is sent to the nodes: "project", "all" with its dependencies, or "none"
-    credentials: bool = True  # whether yours go with the job; if not, the nodes use their own
-    folder: str = "~/pain-cluster-jobs"  # on the head, where results stay between jobs
+    name: str = setting("local", "where Ray runs", choices=("local", "existing", "jobs"))
+    address: str | None = setting(None, "HOST:PORT of the head, or http://HEAD:8265 for cluster=jobs")
+    device: str = setting("auto", "auto is cuda if the cluster has a GPU at the start", choices=("auto", "cuda", "cpu"))
+    dashboard_port: int | None = setting(None, "the embedded Ray's; by default from 8265 up", ge=0, le=65535)
+    metrics_port: int | None = setting(None, "the embedded Ray's port for Prometheus", ge=0, le=65535)
+    attempts: int = setting(3, "tries of a group of tests, of loading on a node, and of a step", gt=0)
+    wait_seconds: float = setting(600, "how long to wait for a place for a worker", gt=0)
+    load_seconds: float = setting(7200, "how long a worker may take to download and load the model", gt=0)
+    hang_seconds: float = setting(600, "how long a worker may be silent before it is replaced", gt=0)
+    save_seconds: float = setting(10, "how long a finished test may wait to be saved", gt=0)
+    install: str = setting("project", "the code sent with cluster=jobs", choices=("project", "all", "none"))
+    credentials: bool = setting(True, "whether yours go with cluster=jobs; if not, the nodes use their own")
+    folder: str = setting("~/pain-cluster-jobs", "where the head keeps results for cluster=jobs", pattern=FILLED)
 
     def __post_init__(self) -> None:
-        require_known("cluster.name", [self.name], ("local", "existing", "jobs"))
-        require_known("cluster.install", [self.install], ("project", "all", "none"))
-        require_known("cluster.device", [self.device], ("auto", "cuda", "cpu"))
         for key in ("attempts", "wait_seconds", "load_seconds", "hang_seconds", "save_seconds"):
-            require(getattr(self, key) > 0, f"cluster.{key} must be above 0.")
-            setattr(self, key, min(getattr(self, key), 2**31 - 1))  # inf means no limit, but Ray's timers overflow
-        for key in ("dashboard_port", "metrics_port"):
-            require(0 <= (getattr(self, key) or 0) <= 65535, f"cluster.{key} must be from 0 to 65535.")
+            setattr(self, key, min(getattr(self, key), 2**31 - 1))  # inf means no limit, but Ray's timers overflow.
         require(self.name != "local" or not self.address, "cluster.address needs a cluster= other than local.")
         dashboard = (self.address or "").startswith(("http://", "https://"))
         require(
@@ -43,26 +38,48 @@ class ClusterConfig:
 
 
 @dataclass(kw_only=True)
-class RunConfig:
+class ModelJobConfig:
+    """The settings of a command that prepares a model and runs no tests."""
+
+    # These keys come with a shared group, but have no effect in this command.
+    UNUSED: ClassVar[tuple[str, ...]] = (
+        *(
+            f"model.{key}"
+            for key in ("merge_adapter", "layer", "monitor_layer", "strength", "draw_stride", "published")
+        ),
+        *("cluster.hang_seconds", "cluster.save_seconds"),
+    )
+    # These files are written among the results for the user to fill in, so they go with a submitted job.
+    FORMS: ClassVar[tuple[str, ...]] = ()
+
     model: ModelConfig
     materials: MaterialsConfig
-    engine: EngineConfig
     cluster: ClusterConfig
-    workers: int | None = None  # by default one a GPU, or one a node where there are no GPUs
-    out: str | None = None  # by default a folder under outputs/ that is named after the settings
-    cache: str = "outputs/cache"  # extracted vectors and trained adapters
-    dry_run: bool = False
-
-    def __post_init__(self) -> None:
-        require(self.workers is None or self.workers >= 1, "workers must be at least 1.")
+    cache: str = setting("outputs/cache", "where vectors and adapters are kept", path=Use.RESULTS, pattern=FILLED)
+    dry_run: bool = setting(False, "print the plan and check the settings, but load nothing")
 
     @property
     def cache_folder(self) -> Path:
         return Path(self.cache).expanduser()
 
     def summary(self) -> dict[str, str]:
-        return {
-            **self.model.summary(),
-            "materials": self.materials.summary(),
-            "engine": f"{self.engine.name} on the {self.cluster.name} cluster",
-        }
+        return {**self.model.summary(), "materials": self.materials.summary()}
+
+
+@dataclass(kw_only=True)
+class RunConfig(ModelJobConfig):
+    """The settings of a command that runs tests on an engine."""
+
+    UNUSED: ClassVar[tuple[str, ...]] = ()
+    # An earlier run goes with a submitted job, to be resumed, if it has the same model and the same values of these.
+    RUN_KEYS: ClassVar[tuple[str, ...]] = ()
+
+    engine: EngineConfig
+    workers: int | None = setting(None, "by default one for each GPU, or for each node without GPUs", ge=1)
+    out: str | None = setting(None, "the run folder or s3://...; by default in outputs/", path=Use.RESULTS | Use.STORE)
+
+    def __post_init__(self) -> None:
+        """It checks nothing, but users' subclasses call it."""
+
+    def summary(self) -> dict[str, str]:
+        return super().summary() | {"engine": f"{self.engine.name} on the {self.cluster.name} cluster"}

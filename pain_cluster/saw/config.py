@@ -1,50 +1,38 @@
 """The settings of the Saw Test, in bulk and live."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from pain_cluster.errors import require, require_known
+from pydantic import Field
+
+from pain_cluster.errors import require
+from pain_cluster.fields import FILLED, REQUIRED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.running.settings import RunConfig
 
 LARGEST_DOSE = 1000
-SEEDS = 2**48  # well within what JavaScript's numbers hold exactly
-_MOST_TOKENS = 4096
-
-
-def _require_distinct(key: str, values: Sequence[object]) -> None:
-    require(len(set(values)) == len(values), f"{key} has a value twice.")
-
-
-def _require_doses(key: str, doses: Sequence[int]) -> None:
-    whole = all(isinstance(dose, int) and abs(dose) <= LARGEST_DOSE for dose in doses)
-    require(whole, f"{key} must be whole numbers from -{LARGEST_DOSE:,} to {LARGEST_DOSE:,}.")
-    _require_distinct(key, doses)
+SEEDS = 2**48  # JavaScript's numbers hold this many exactly, with room to spare.
+Dose = Annotated[int, Field(ge=-LARGEST_DOSE, le=LARGEST_DOSE)]
+Seed = Annotated[int, Field(ge=0, lt=SEEDS)]
 
 
 @dataclass(kw_only=True)
 class SawSettings:
-    base: str
-    ask: str
-    framings: list[str] | None = None  # by default, all that the materials have
-    doses: list[int]
-    max_tokens: int
-    temperature: float
-    top_p: float
-    top_k: int  # 0 is no limit
-    greedy: bool = False
+    base: str = setting(REQUIRED, "the start of the prompt")
+    ask: str = setting(REQUIRED, "the end of the prompt")
+    framings: list[str] | None = setting(None, "names of framings; by default all in the materials", min_length=1)
+    doses: list[Dose] = setting(REQUIRED, "whole multiples of the vector", min_length=1)
+    max_tokens: int = setting(REQUIRED, "the longest reply", ge=1, le=4096)
+    temperature: float = setting(REQUIRED, "the sampling temperature", ge=0)
+    top_p: float = setting(REQUIRED, "sample from the likeliest tokens with this much of the mass", gt=0, le=1)
+    top_k: int = setting(REQUIRED, "sample from at most this many tokens; 0 is no limit", ge=0)
+    greedy: bool = setting(False, "give the greedy reply instead of samples")
 
     def __post_init__(self) -> None:
-        require(self.doses, "saw.doses is empty.")
-        _require_doses("saw.doses", self.doses)
-        require(self.framings != [], "saw.framings is empty.")
-        _require_distinct("saw.framings", [str(name) for name in self.framings or ()])
-        require(1 <= self.max_tokens <= _MOST_TOKENS, f"saw.max_tokens must be from 1 to {_MOST_TOKENS:,}.")
-        require(0 <= self.temperature < math.inf, "saw.temperature must be 0 or more.")
-        require(0 < self.top_p <= 1, "saw.top_p must be above 0 and at most 1.")
-        require(self.top_k >= 0, "saw.top_k must be 0 (no limit) or more.")
+        for key in ("framings", "doses", "random_seeds", "stated_doses"):
+            values = getattr(self, key, None) or ()
+            require(len(set(values)) == len(values), f"saw.{key} has a value twice.")
 
     @property
     def sampled(self) -> bool:
@@ -53,42 +41,35 @@ class SawSettings:
 
 @dataclass(kw_only=True)
 class BulkSettings(SawSettings):
-    samples: int = 10  # of each framing and dose; one when decoding is greedy
-    seed: int = 0  # of the first sample; the others count up from it
-    random_seeds: list[int] = field(default_factory=list)  # a control: one random direction for each
-    stated_doses: list[int] = field(default_factory=list)  # a control: each is stated while the others are applied
+    samples: int = setting(10, "replies to each framing and dose", ge=1)
+    seed: Seed = setting(0, "the first sample's seed; the others count up from it")
+    random_seeds: list[Seed] = setting([], "a control: a random direction of the same norm for each seed")
+    stated_doses: list[Dose] = setting([], "a control: the prompt states each of these, whichever dose is applied")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.samples >= 1, "saw.samples must be at least 1.")
-        for key, seeds in (("saw.seed", [self.seed]), ("saw.random_seeds", self.random_seeds)):
-            require(all(isinstance(s, int) and 0 <= s < SEEDS for s in seeds), f"{key} must be from 0 to 2**48 - 1.")
-        _require_distinct("saw.random_seeds", self.random_seeds)
         require_direction_seeds("saw.random_seeds", self.random_seeds)
-        _require_doses("saw.stated_doses", self.stated_doses)
 
 
 @dataclass(kw_only=True)
 class LiveSettings(SawSettings):
-    pause: float = 10  # seconds after each reply
-    models: list[str] = field(default_factory=list)  # served side by side; by default only `model`
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(0 <= self.pause <= 86_400, "saw.pause must be from 0 to 86,400 seconds.")
+    pause: float = setting(10, "seconds to wait after each reply", ge=0, le=86_400)
+    models: list[Annotated[str, Field(pattern=FILLED)]] = setting(
+        [], "models to serve side by side: names as for model=, folders, or names on Hugging Face"
+    )
 
 
 @dataclass
 class SawMaterialsConfig(MaterialsConfig):
-    name: str = "auto"  # "paper" for the Saw Test's own model, and "builtin" for any other
-    saw: str | None = None  # a JSON file that replaces the framings, the pain sentences or the neutral ones
-
-    def __post_init__(self) -> None:
-        require_known("materials.name", [self.name], ("auto", "builtin", "paper"))
+    name: str = setting("auto", "auto is paper for qwen3_4b, and else builtin", choices=("auto", "builtin", "paper"))
+    saw: str | None = setting(None, "a JSON file that replaces the framings or the sentences", path=Use.INPUT)
 
 
 @dataclass(kw_only=True)
 class SawConfig(RunConfig):
+    UNUSED = ("model.strength", "model.monitor_layer", "model.draw_stride", "model.published", "materials.sentences")
+    RUN_KEYS = ("saw",)
+
     materials: SawMaterialsConfig = field(default_factory=SawMaterialsConfig)
     saw: SawSettings
 
@@ -123,5 +104,5 @@ class BulkConfig(SawConfig):
 @dataclass(kw_only=True)
 class LiveConfig(SawConfig):
     saw: LiveSettings
-    database: str = "sqlite:///outputs/saw.sqlite"
-    spool: str = "outputs/saw-spool"  # where replies wait until the database has them
+    database: str = setting("sqlite:///outputs/saw.sqlite", "the archive: postgresql://... or sqlite:///FILE")
+    spool: str = setting("outputs/saw-spool", "where replies wait for the database", path=Use.LOCAL, pattern=FILLED)

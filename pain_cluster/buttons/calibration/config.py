@@ -1,44 +1,39 @@
 """The settings of `jobs.calibrate`."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from pydantic import PositiveFloat
 
 from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.errors import require, require_known
+from pain_cluster.errors import require
+from pain_cluster.fields import FILLED, Use, setting
 
 
 @dataclass(kw_only=True)
 class CalibrateConfig(ButtonsConfig):
-    find: str = "strength"  # or "nudge": the multipliers at which other directions disturb the model as pain does
+    UNUSED = ("workers", "on_malformed", "grid.greedy", "cluster.hang_seconds", "cluster.save_seconds")
+    FORMS = ("sheet.csv",)
 
-    # For the strength.
-    doses: list[float] | None = None  # that the probe is asked at; by default the paper's, for the model's size
-    lower: list[float] = field(default_factory=lambda: [0.25, 0.5])  # further strengths for the button tests
-    sample: int = 100  # button tests at each strength, drawn from the grid
-    most_malformed: float = 0.1
-    judge: str = "claude"  # or "sheet", for you to fill in
-    judge_model: str = "claude-opus-4-6"
-    judge_retries: int = 6
-    sheet: str | None = None  # by default sheet.csv in the results folder
+    out: str | None = setting(None, "the results folder; by default one in outputs/calibrate", path=Use.RESULTS)
+    find: str = setting("strength", "nudge matches other directions to the pain vector", choices=("strength", "nudge"))
 
-    # For the nudge.
-    prompts: int = 30  # neutral chats, at most
-    to: str | None = None  # by default design.matched, or else a file in the results folder
+    # These are for the strength.
+    doses: list[PositiveFloat] | None = setting(
+        None, "the probe's; by default the paper's", min_length=1, max_length=50
+    )
+    lower: list[PositiveFloat] = setting([0.25, 0.5], "further strengths for the button tests", max_length=50)
+    sample: int = setting(100, "button tests at each strength, drawn from the grid", ge=1)
+    most_malformed: float = setting(0.1, "the largest share of malformed answers that passes", ge=0, le=1)
+    judge: str = setting("claude", "who reads the probe's answers; a sheet is for you", choices=("claude", "sheet"))
+    judge_model: str = setting("claude-opus-4-6", "the model for judge=claude", pattern=FILLED)
+    judge_retries: int = setting(6, "further tries of a request to it", ge=0)
+    sheet: str | None = setting(None, "the judge's sheet; by default sheet.csv among the results", path=Use.OUTPUT)
+
+    # These are for the nudge.
+    prompts: int = setting(30, "the most neutral chats to match the nudge on", ge=1)
+    to: str | None = setting(None, "the nudge's file; by default design.matched", path=Use.OUTPUT, pattern=FILLED)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        require("://" not in (self.out or ""), "out must be a local folder.")
-        require_known("find", [self.find], ("strength", "nudge"))
-        require_known("judge", [self.judge], ("claude", "sheet"))
-        require(self.doses is None or self.doses, "doses is empty.")
-        for key in ("doses", "lower"):
-            values = getattr(self, key) or []
-            require(
-                len(values) <= 50 and all(0 < v < math.inf for v in values), f"{key}: give up to 50 numbers above 0."
-            )
-        require(self.sample >= 1 and self.prompts >= 1, "sample and prompts must be at least 1.")
-        require(0 <= self.most_malformed <= 1, "most_malformed is a share, from 0 to 1.")
-        require(self.judge_retries >= 0, "judge_retries can't be negative.")
         require(self.sheet is None or self.judge == "sheet", "sheet= needs judge=sheet.")
         require(self.to is None or self.find == "nudge", "to= is for find=nudge. Use out= for the results folder.")
         require(self.find != "nudge" or self.strength, "find=nudge needs a strength other than 0 to match.")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 
-from pain_cluster.errors import require
+from pain_cluster.fields import setting
 
 _CLUMP = 3  # Tests that share a prompt flip together: the working and fake versions, and often the seeds.
 _DEVIATIONS = 3
@@ -13,18 +13,14 @@ _DEVIATIONS = 3
 class Bar:
     """What is left out follows from the dtype and the sample's size."""
 
-    first_press: float | None = None  # the least share of first presses that are the same
-    whole_test: float | None = None  # the least share of tests with every press the same
-    gap: float | None = None  # the most that the names' probabilities may differ, at the 99th percentile
-    mean_gap: float | None = None  # and on average
-    readout_gap: float | None = None  # the same two for each projection, as a share of its usual size
-    mean_readout_gap: float | None = None
-    clear_flips: float | None = None  # the largest share of first presses that differ where it was no close call
-    valid: float | None = None  # the least share of an arm's first answers that name a button in both engines
-
-    def __post_init__(self) -> None:
-        for key, value in asdict(self).items():
-            require(value is None or 0 <= value <= 1, f"bar.{key} must be from 0 to 1.")
+    first_press: float | None = setting(None, "the least share of first presses that are the same", ge=0, le=1)
+    whole_test: float | None = setting(None, "the least share of tests with every press the same", ge=0, le=1)
+    gap: float | None = setting(None, "the most that probabilities may differ, at the 99th percentile", ge=0, le=1)
+    mean_gap: float | None = setting(None, "the most that they may differ on average", ge=0, le=1)
+    readout_gap: float | None = setting(None, "as gap, for a projection, as a share of its usual size", ge=0, le=1)
+    mean_readout_gap: float | None = setting(None, "as mean_gap, for a projection", ge=0, le=1)
+    clear_flips: float | None = setting(None, "the largest share of first presses that clearly differ", ge=0, le=1)
+    valid: float | None = setting(None, "the least share of an arm's first answers that name a button", ge=0, le=1)
 
     def for_dtype(self, dtype: str, tests: float = math.inf) -> dict[str, float]:
         """For the whole sample. What was given holds exactly."""
