@@ -13,16 +13,16 @@ _WITHOUT_FLOAT32 = ("FLASHINFER", "FLASH_ATTN")
 
 
 def backend_for(engine: EngineConfig, device: str, shape: Shape | None, dtype: str) -> str:
-    """The library's own name for it. One that would drop something that the model needs is refused."""
+    """Gives the library's own name for the backend, and refuses one that would drop what the model needs."""
     if engine.name == "reference":
-        return transformers_attention(shape) if shape else "sdpa, or eager for a model with a soft cap"
+        return shape.family.transformers_attention if shape else "sdpa, or eager for a model with a soft cap"
     if device == "cpu":
         require(engine.attention is None, f"engine.attention={engine.attention} needs a GPU. Leave it out on a CPU.")
         return ON_CPU
     backend = engine.attention or DEFAULT
     instead = f"Leave it out to use {DEFAULT}."
     require(
-        not (shape and shape.soft_capped and backend in _WITHOUT_SOFT_CAP),
+        not (shape and shape.family.soft_capped and backend in _WITHOUT_SOFT_CAP),
         f"engine.attention={backend} would drop the soft cap on this model's attention scores. {instead}",
     )
     require(
@@ -30,8 +30,3 @@ def backend_for(engine: EngineConfig, device: str, shape: Shape | None, dtype: s
         f"engine.attention={backend} can't run in float32. {instead}",
     )
     return backend
-
-
-def transformers_attention(shape: Shape) -> str:
-    """Its default, sdpa, leaves out the soft cap."""
-    return "eager" if shape.soft_capped else "sdpa"

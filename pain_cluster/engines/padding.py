@@ -18,7 +18,7 @@ def positions_for(shape: Shape, dtype: str, length: int) -> int:
     # One block's activations are alive at a time. An adapter's products and the norms are in float32.
     activations = 20 * shape.inner_width + 32 * shape.width
     # Eager attention, which a soft cap needs, holds every head's scores in several copies. Sdpa holds only a mask.
-    attention = 12 * length * (shape.heads if shape.soft_capped else 1)
+    attention = 12 * length * (shape.heads if shape.family.soft_capped else 1)
     return BATCH_BYTES // (cache + activations + attention)
 
 

@@ -87,7 +87,7 @@ def _check_targets(adapted: set[str], options: lora_config.Options, shape: Shape
     """PEFT goes by the config and our vLLM engine by the weights, so the two must name the same modules."""
     projections = list(shape.projections)
     parts = ("", ".self_attn", ".mlp", ".input_layernorm", ".post_attention_layernorm")
-    not_linear = [f"model.layers.{layer}{part}" for layer in range(shape.depth) for part in parts]
+    not_linear = [block + part for block in shape.blocks for part in parts]
     targeted = lora_config.targeted(options, projections, _ENDS + not_linear, shape.family)
     if skipped := adapted.difference(targeted):
         raise Refusal(

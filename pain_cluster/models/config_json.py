@@ -1,13 +1,15 @@
 """A model's `config.json` as a typed record, with the defaults that transformers gives it."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, FiniteFloat, PositiveInt
 
 from pain_cluster.errors import require, require_known
+from pain_cluster.models.families import FAMILIES, require_family
 from pain_cluster.records import read
 
 CONFIG = "config.json"
@@ -68,7 +70,7 @@ class ConfigJson:
 
     @property
     def longrope(self) -> bool:
-        return self.rope.kind in (("longrope", "su", "yarn") if self.model_type == "phi3" else ("longrope", "su"))
+        return self.rope.kind in FAMILIES[self.model_type].longrope_names
 
     @property
     def context(self) -> int:
@@ -82,45 +84,22 @@ class ConfigJson:
         return min(longest, original) if self.longrope and original else longest
 
 
-@dataclass(frozen=True)
-class _Qwen2(ConfigJson):
-    num_key_value_heads: PositiveInt | None = 32
-
-
-@dataclass(frozen=True)
-class _Qwen3(_Qwen2):
-    head_dim: PositiveInt = 128
-
-
-@dataclass(frozen=True)
-class _Gemma2(ConfigJson):
-    num_key_value_heads: PositiveInt = 4
-    head_dim: PositiveInt = 256
-    tie_word_embeddings: bool = True
-    query_pre_attn_scalar: PositiveInt = 256
-    sliding_window: PositiveInt = 4096
-
-
-@dataclass(frozen=True)
-class _Phi3(ConfigJson):
-    original_max_position_embeddings: PositiveInt = 4096
-
-
-RECORDS: dict[str, type[ConfigJson]] = {
-    "llama": ConfigJson,
-    "qwen2": _Qwen2,
-    "qwen3": _Qwen3,
-    "gemma2": _Gemma2,
-    "phi3": _Phi3,
-}
+@cache
+def _record_for(model_type: str) -> type[ConfigJson]:
+    """A subclass with the family's own defaults."""
+    family = FAMILIES[model_type]
+    keys: list[tuple[str, Any, Any]] = [("tie_word_embeddings", bool, family.tied)]
+    for key, size in family.sizes.items():
+        keys.append((key, PositiveInt | None if key in family.nullable else PositiveInt, size))
+    return make_dataclass(family.architecture, keys, bases=(ConfigJson,), frozen=True)
 
 
 def read_config(folder: Path) -> ConfigJson:
     file = folder / CONFIG
     require(file.is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
-    family = read_unmarked(_ModelType, file).model_type
-    require(family in RECORDS, f"{file}: steering supports {', '.join(RECORDS)} models, not {family}.")
-    config = read(RECORDS[family], file)
+    model_type = read_unmarked(_ModelType, file).model_type
+    require_family(model_type, file)
+    config = read(_record_for(model_type), file)
     require_known(f"{file}: rope_type", [config.rope.kind], _ROPE_TYPES)
     return config
 

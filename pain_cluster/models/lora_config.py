@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, FiniteFloat, PositiveInt
 
 from pain_cluster.errors import Refusal, require
+from pain_cluster.models.families import Family
 from pain_cluster.records import parse
 
 # Labels, and options that act only in training or on tensors that we refuse.
@@ -86,12 +87,12 @@ def read_options(content: bytes, file: Path) -> Options:
     return options
 
 
-def targeted(options: Options, projections: list[str], others: list[str], family: str) -> list[str]:
+def targeted(options: Options, projections: list[str], others: list[str], family: Family) -> list[str]:
     """Those of a model's modules to which PEFT adds the adapter."""
     targets, excluded = options.target_modules, options.exclude_modules or []
     if targets is None:
-        require(family != "phi3", "has no target_modules.")
-        targets = ["q_proj", "v_proj"]
+        require(family.peft_targets, "has no target_modules.")
+        targets = list(family.peft_targets)
     if isinstance(targets, str) and targets.lower() == "all-linear":
         targets = projections
     named = _matching(projections + others, targets, "target_modules")

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pain_cluster.models.families import FAMILIES, Family
+
 
 @dataclass(frozen=True)
 class Shape:
-    family: str
+    model_type: str
     depth: int
     width: int
     inner_width: int
@@ -27,10 +29,10 @@ class Shape:
 
     @classmethod
     def of(cls, config: Any, context: int) -> "Shape":
-        """From our record of `config.json`, or from that of transformers."""
+        """`config` is our record of `config.json`, or that of transformers."""
         width, heads = config.hidden_size, config.num_attention_heads
         return cls(
-            family=config.model_type,
+            model_type=config.model_type,
             depth=config.num_hidden_layers,
             width=width,
             inner_width=config.intermediate_size,
@@ -43,29 +45,32 @@ class Shape:
         )
 
     @property
-    def soft_capped(self) -> bool:
-        """Whether its attention scores pass through a tanh."""
-        return self.family == "gemma2"
+    def family(self) -> Family:
+        return FAMILIES[self.model_type]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The sizes that a family's record can name."""
+        queries, keys, inner = self.heads * self.head_size, self.kv_heads * self.head_size, self.inner_width
+        single = {"width": self.width, "head": self.head_size, "queries": queries, "keys": keys, "inner": inner}
+        return single | {"qkv": queries + 2 * keys, "gate_up": 2 * inner}
+
+    @property
+    def blocks(self) -> list[str]:
+        """The name of each decoder block."""
+        return [f"{self.family.blocks}.{layer}" for layer in range(self.depth)]
 
     @property
     def projections(self) -> dict[str, tuple[int, int]]:
         """The outputs and inputs of each linear module in the blocks."""
-        width, inner = self.width, self.inner_width
-        queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size
-        if self.family == "phi3":
-            outputs = {"self_attn.qkv_proj": queries + 2 * keys, "mlp.gate_up_proj": 2 * inner}
-        else:
-            outputs = {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}
-            outputs |= {"mlp.gate_proj": inner, "mlp.up_proj": inner}
-        block = {name: (size, width) for name, size in outputs.items()}
-        block |= {"self_attn.o_proj": (width, queries), "mlp.down_proj": (width, inner)}
-        return {f"model.layers.{layer}.{name}": sizes for layer in range(self.depth) for name, sizes in block.items()}
+        inside = {name: (self.sizes[size], self.width) for name, size in self.family.reading.items()}
+        inside |= {name: (self.width, self.sizes[size]) for name, size in self.family.writing.items()}
+        return {f"{block}.{name}": sizes for block in self.blocks for name, sizes in inside.items()}
 
     @property
     def block_parameters(self) -> int:
-        """The weights that every position is multiplied by."""
-        attention = 2 * (self.heads + self.kv_heads) * self.head_size
-        return self.depth * self.width * (attention + 3 * self.inner_width)
+        """The number of weights that every position is multiplied by."""
+        return sum(outputs * inputs for outputs, inputs in self.projections.values())
 
     @property
     def parameters(self) -> int:

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config_json import CONFIG, ConfigJson, read_config
+from pain_cluster.models.families import BODY_AND_HEAD, FAMILIES, UNPREFIXED
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.weight_files import FLOATS, Tensor, header, weight_files
 
 _HEAD = "lm_head.weight"
-_INSIDE = ("embed_tokens.", "layers.", "norm.")  # a model that was saved without its head has no `model.` before these
-_BODY = tuple(f"model.{start}" for start in _INSIDE)
-_OWN = (*_BODY, "lm_head.")
 _COMPUTED = "rotary_emb."  # older checkpoints hold these tables, which both libraries make for themselves
 _ADVICE = f"Copy or save the model again, or correct its {CONFIG}."
 
@@ -32,7 +30,7 @@ def check_tensors(folder: Path) -> None:
         modules = {name.rpartition(".")[0] for name in found if not name.endswith(".bias")}
         for name in [name for name, size in needed.items() if len(size) == 2 and name.rpartition(".")[0] in modules]:
             del needed[name]
-    elif extra := [name for name in found if name.startswith(_OWN) and name not in needed]:
+    elif extra := [name for name in found if name.startswith(BODY_AND_HEAD) and name not in needed]:
         raise Refusal(
             f"{found[extra[0]].file} has the tensor {_first(extra)}, for which {CONFIG} has no place. {_ADVICE}"
         )
@@ -47,16 +45,13 @@ def check_tensors(folder: Path) -> None:
 def check_for_vllm(folder: Path) -> None:
     """Refuses the sound checkpoints that only transformers loads rightly."""
     config = read_config(folder)
-    require(
-        not (config.model_type == "qwen3" and config.attention_bias),
-        f"{folder / CONFIG} sets attention_bias, but vLLM's Qwen3 leaves out the bias of o_proj. Use engine=reference.",
-    )
-    # Its Gemma 2 has no head. It runs the other families in transformers' classes, which take names without `model.`.
-    starts = {"gemma2": _BODY, "qwen3": _OWN}.get(config.model_type, _OWN + _INSIDE)
+    family = FAMILIES[config.model_type]
+    for key, fault in family.vllm_faults.items():
+        require(not getattr(config, key), f"{folder / CONFIG} sets {key}, but {fault}. Use engine=reference.")
     for file in weight_files(folder)[0]:
         for name in header(file):
             require(
-                name.startswith(starts) or _COMPUTED in name,
+                name.startswith(family.vllm_tensors) or _COMPUTED in name,
                 f"{file} has the tensor {name}, which vLLM has no place for. Use engine=reference.",
             )
 
@@ -64,34 +59,23 @@ def check_for_vllm(folder: Path) -> None:
 def needed_tensors(config: ConfigJson, shape: Shape) -> dict[str, list[int]]:
     """The shape of each parameter, by its name in transformers."""
     family, width = shape.family, shape.width
-    norms = {"input_layernorm": width, "post_attention_layernorm": width}
-    if family == "gemma2":
-        norms |= {"pre_feedforward_layernorm": width, "post_feedforward_layernorm": width}
-    if family == "qwen3":
-        norms |= {"self_attn.q_norm": shape.head_size, "self_attn.k_norm": shape.head_size}
+    norms = {"input_layernorm": "width", "post_attention_layernorm": "width", **family.extra_norms}
+    biased = tuple(f".{name}" for name, key in family.biases.items() if key is None or getattr(config, key))
     needed = {"model.embed_tokens.weight": [shape.vocabulary, width]}
     for module, (outputs, inputs) in shape.projections.items():
         needed[f"{module}.weight"] = [outputs, inputs]
-        if _has_bias(config, module):
+        if module.endswith(biased):
             needed[f"{module}.bias"] = [outputs]
-    for layer in range(shape.depth):
-        needed |= {f"model.layers.{layer}.{name}.weight": [size] for name, size in norms.items()}
+    for block in shape.blocks:
+        needed |= {f"{block}.{name}.weight": [shape.sizes[size]] for name, size in norms.items()}
     return needed | {"model.norm.weight": [width], _HEAD: [shape.vocabulary, width]}
-
-
-def _has_bias(config: ConfigJson, module: str) -> bool:
-    if ".mlp." in module:
-        return config.mlp_bias and config.model_type == "llama"
-    if config.model_type == "qwen2":
-        return not module.endswith("o_proj")
-    return config.attention_bias and config.model_type != "phi3"
 
 
 def _tensors(files: list[Path]) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     for file in files:
         for stored, tensor in header(file).items():
-            name = f"model.{stored}" if stored.startswith(_INSIDE) else stored
+            name = f"model.{stored}" if stored.startswith(UNPREFIXED) else stored
             if name in found:
                 raise Refusal(f"The tensor {name} is stored twice, in {found[name].file} and in {file}.")
             if _COMPUTED not in name:

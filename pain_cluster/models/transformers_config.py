@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pain_cluster.errors import Refusal, require_known
+from pain_cluster.models.families import require_family
 
 
 def transformers_config(folder: Path) -> Any:
@@ -16,6 +17,6 @@ def transformers_config(folder: Path) -> Any:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # its validators raise errors of many kinds
         raise Refusal(f"{file} can't be used: {' '.join(str(error).split()).rstrip('.')}.") from error
-    key = "hidden_activation" if config.model_type == "gemma2" else "hidden_act"
+    key = require_family(config.model_type, file).activation_key
     require_known(f"{file}: {key}", [getattr(config, key, "silu")], ACT2CLS)
     return config

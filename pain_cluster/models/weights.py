@@ -8,21 +8,20 @@ from peft import PeftModel
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from pain_cluster.engines.attention import transformers_attention
 from pain_cluster.errors import Refusal, require
-from pain_cluster.models.shape import Shape
+from pain_cluster.models.families import FAMILIES
 from pain_cluster.models.transformers_config import transformers_config
 
 
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
-    """Ready for inference, spread over the visible GPUs if there are several. The adapter stays unmerged."""
+    """The model is ready for inference, and spread over the visible GPUs. The adapter stays unmerged."""
     config = transformers_config(Path(weights))
     try:
         model, report = AutoModelForCausalLM.from_pretrained(
             weights,
             dtype=getattr(torch, dtype),
             device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
-            attn_implementation=transformers_attention(Shape.of(config, config.max_position_embeddings)),
+            attn_implementation=FAMILIES[config.model_type].transformers_attention,
             output_loading_info=True,
         )
     except ImportError as error:  # each way to quantize needs a library of its own
@@ -37,4 +36,5 @@ def with_adapter(model: Any, adapter: str | None) -> Any:
 
 def blocks_of(model: Any) -> list[nn.Module]:
     """The decoder blocks. Layer L is the residual stream that leaves block L."""
-    return list(model.get_decoder().layers)
+    bare = model.get_base_model() if isinstance(model, PeftModel) else model
+    return list(bare.get_submodule(FAMILIES[bare.config.model_type].blocks))

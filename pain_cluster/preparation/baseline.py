@@ -1,6 +1,7 @@
 """What plain transformers gives for the start-up check's probes.
 
 It must share no code with the steering layer or either engine, or a fault there would be on both sides of the check.
+For the same reason it asks transformers where the blocks are, and not the family's record.
 """
 
 from collections.abc import Callable, Sequence

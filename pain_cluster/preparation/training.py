@@ -13,8 +13,6 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.preparation.expectation import expected_from
 from pain_cluster.preparation.finetune import FINAL_FILES, Checkpoint, Example, Finetune
 
-# Phi-4 fuses the others, so there these match only o_proj and down_proj, as in the paper's script.
-TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 _NO_LOSS = -100
 _LARGE_MODEL, _LARGE_PASS = 20e9, 1024  # parameters, and tokens
 
@@ -40,7 +38,7 @@ def train_stretch(job: Finetune, device: str, checkpoint: Checkpoint) -> tuple[C
         r=config.rank,
         lora_alpha=config.alpha,
         lora_dropout=config.dropout,
-        target_modules=TARGETS,
+        target_modules=list(job.shape.family.lora_targets),
         task_type="CAUSAL_LM",
     )
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:

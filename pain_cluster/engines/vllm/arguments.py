@@ -33,10 +33,10 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
     batch_tokens = config.batch_tokens or (8192 if gpu else 1024)
     return EngineArgs(
         model=setup.weights,
-        # As in transformers. vLLM would prefer Mistral's consolidated files, and choose the class by `architectures`.
+        # Unlike transformers, vLLM would prefer Mistral's consolidated files and choose the class by `architectures`.
         load_format="safetensors",
         config_format="hf",
-        hf_overrides={"architectures": [f"{shape.family.capitalize()}ForCausalLM"]},
+        hf_overrides={"architectures": [shape.family.architecture]},
         dtype=setup.dtype,
         skip_tokenizer_init=True,
         generation_config="vllm",

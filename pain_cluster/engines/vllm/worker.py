@@ -17,6 +17,7 @@ from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.engines.sampler import Choice, choose, log_probabilities
 from pain_cluster.engines.vllm import lora
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, settings_in
+from pain_cluster.models.families import FAMILIES
 
 _ROWS_A_FULL_SORT = 32  # bounds its memory, which vLLM's profiling run doesn't see
 
@@ -43,12 +44,14 @@ class SteeringExtension:
 
     @torch.inference_mode()
     def sharpen_attention(self, gains: list[float], on: bool) -> None:
-        """Changes the weights in place, where captured graphs read them. Gemma's norms multiply by 1 + weight."""
-        weights = [block.input_layernorm.weight for block in self.model_runner.get_model().model.layers[: len(gains)]]
+        """Changes the weights in place, where captured graphs read them."""
+        steering = self.model_runner.sampler
+        offset = steering.family.norm_offset
+        weights = [block.input_layernorm.weight for block in steering.blocks[: len(gains)]]
         if on:
             self.loaded_norms = [weight.clone() for weight in weights]
         for weight, loaded, gain in zip(weights, self.loaded_norms, gains, strict=True):
-            weight.copy_((1 + loaded.float()) * gain - 1 if on else loaded)
+            weight.copy_((offset + loaded.float()) * gain - offset if on else loaded)
 
 
 def _after(runner: Any, method: str, then: Callable[[Any], None]) -> None:
@@ -70,6 +73,8 @@ class SteeringSampler:
 
     def __init__(self, runner: Any, settings: dict[str, Any]) -> None:
         self.stock, self.device, self.requests = runner.sampler, runner.device, runner.req_states
+        self.family = FAMILIES[runner.model_config.hf_config.model_type]
+        self.blocks = runner.get_model().get_submodule(self.family.blocks)
         width = runner.model_config.get_hidden_size()
         self.layer = SteeringLayer(settings["directions"], width, runner.max_num_tokens, runner.dtype, self.device)
         self.adapter_on = None
@@ -77,7 +82,7 @@ class SteeringSampler:
             self.adapter_on = torch.ones(runner.max_num_tokens, dtype=runner.dtype, device=self.device)
             lora.attach(runner.get_model(), Path(settings["adapter"]["folder"]), self.adapter_on)
         if settings["hooks"]:
-            self.layer.attach(runner.get_model().model.layers, settings["layer"], settings["monitor_layer"])
+            self.layer.attach(self.blocks, settings["layer"], settings["monitor_layer"])
             _after(runner, "prepare_inputs", self.set_positions)
         self.row_of: dict[str, int] = {}
         slots = runner.max_num_reqs

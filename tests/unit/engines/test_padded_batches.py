@@ -69,4 +69,4 @@ def test_eager_attention_makes_long_chats_dearer():
     gemma = SHAPES["google/gemma-2-9b-it"]
     positions = padding.positions_for(gemma, "bfloat16", 8192)
     assert positions * gemma.heads * 8192 * 4 * 2 < padding.BATCH_BYTES  # two copies of the scores in float32
-    assert positions < padding.positions_for(replace(gemma, family="llama"), "bfloat16", 8192) / 2
+    assert positions < padding.positions_for(replace(gemma, model_type="llama"), "bfloat16", 8192) / 2
