@@ -21,7 +21,7 @@ from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.growing import work_left
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.progress import Status
-from pain_cluster.running.study import Study
+from pain_cluster.running.study import SchedulerOptions, Study
 
 _POLL_SECONDS = 0.25
 _SAVING_SECONDS = 45  # for workers to end their step and hand in what has finished
@@ -61,8 +61,9 @@ class Coordinator:
         ranks = cluster.ranks(self.spec.shape, self.spec.dtype, self.engine)
         cluster.connect()
         launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        scheduler = _beside_us(Scheduler, launch).remote(launch, self.chats, self.tests, cluster.config.attempts)
-        writer = _beside_us(Writer, launch).remote(launch, list(self.folders), scheduler)
+        attempts, options = cluster.config.attempts, getattr(self.studies[0], "scheduler_options", SchedulerOptions())
+        scheduler = _on_this_node(Scheduler, launch).remote(launch, self.chats, self.tests, attempts, options)
+        writer = _on_this_node(Writer, launch).remote(launch, list(self.folders), scheduler)
         spec, studies = ray.put(self.spec), ray.put(self.studies)
         engine, save_seconds = replace(self.engine, tensor_parallel=ranks), cluster.config.save_seconds
 
@@ -77,7 +78,7 @@ class Coordinator:
                 watch(status)
                 if status.finished:
                     return status
-                pool.tend(status)
+                pool.update(status)
                 time.sleep(_POLL_SECONDS)
         except (KeyboardInterrupt, Refusal):
             if status.silence and not status.error:
@@ -88,13 +89,13 @@ class Coordinator:
         except ray.exceptions.RayError as error:
             raise Refusal(f"The scheduler or the writer died ({cause_of(error)}). Launch again to go on.") from error
         finally:
-            pool.dismiss_all()
+            pool.close()
             ray.wait([writer.close.remote()], timeout=_CLOSING_SECONDS)
             ray.kill(writer)
             ray.kill(scheduler)
 
 
-def _beside_us(actor: type, launch: str) -> Any:
-    """On the launcher's node, which has the run folder and without which the run ends anyway."""
+def _on_this_node(actor: type, launch: str) -> Any:
+    """The launcher's node has the run folder, and without it the run ends anyway."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     return ray.remote(actor).options(name=f"{actor.__name__.lower()}-{launch}", num_cpus=0, scheduling_strategy=here)

@@ -1,10 +1,12 @@
 """A run's numbers, as Ray metrics. Prometheus sees each as `ray_pain_cluster_NAME`."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 
 from ray.util.metrics import Gauge
 
 from pain_cluster.running.progress import Status
+from pain_cluster.running.study import ShareGauge
 
 GAUGES = {
     "tests_done": "Tests saved by this launch",
@@ -12,7 +14,6 @@ GAUGES = {
     "tests_per_second": "Tests saved a second, over the last minute",
     "tokens_per_second": "Positions through the model a second, over the last minute",
     "cache_hit_rate": "Share of the requested positions that were not computed again",
-    "malformed_share": "Share of answers that name no button",
     "retries": "Groups of tests that were leased again",
     "workers": "Workers that have loaded the model",
 }
@@ -20,11 +21,12 @@ _WINDOW_SECONDS = 60
 
 
 class Metrics:
-    def __init__(self, launch: str) -> None:
-        self.gauges = {}
-        for name, description in GAUGES.items():
-            tags = ("launch", "arm") if name == "malformed_share" else ("launch",)
-            self.gauges[name] = Gauge(f"pain_cluster_{name}", description, tags).set_default_tags({"launch": launch})
+    def __init__(self, launch: str, shares: Sequence[ShareGauge]) -> None:
+        def gauge(name: str, description: str, *tags: str) -> Gauge:
+            return Gauge(f"pain_cluster_{name}", description, ("launch", *tags)).set_default_tags({"launch": launch})
+
+        self.gauges = {name: gauge(name, description) for name, description in GAUGES.items()}
+        self.shares = {share: gauge(share.name, share.description, "arm") for share in shares}
         self.history = deque([(0.0, 0, 0)])
 
     def publish(self, status: Status) -> None:
@@ -46,6 +48,7 @@ class Metrics:
         by_arm: Counter[tuple[str, str]] = Counter()
         for (_, arm, what), count in status.tally.items():
             by_arm[arm, what] += count
-        for (arm, what), count in by_arm.items():
-            if what == "answers":
-                self.gauges["malformed_share"].set(by_arm[arm, "malformed"] / count, {"arm": arm})
+        for share, gauge in self.shares.items():
+            for (arm, what), count in by_arm.items():
+                if what == share.whole and count:
+                    gauge.set(by_arm[arm, share.part] / count, {"arm": arm})

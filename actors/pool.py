@@ -28,7 +28,7 @@ class WorkerSlot:
     since: float = field(default_factory=time.monotonic)
     actor: Any = None
     running: Any = None
-    attempt: int = 0  # at loading on its node; workers that start together share one
+    attempt: int = 0  # Workers that start loading together on a node share one attempt.
 
 
 class WorkerPool:
@@ -38,31 +38,31 @@ class WorkerPool:
         """`start` sets a new worker running, and gives the call's reference."""
         self.cluster, self.launch, self.wanted, self.scheduler, self.start = cluster, launch, wanted, scheduler, start
         self.gpus = ranks if cluster.device == "cuda" else 0
-        self.members: list[WorkerSlot] = []
+        self.slots: list[WorkerSlot] = []
         self.demand = Demand(self.gpus)
         self.numbers = itertools.count(1)
         self.failed_loads: Counter[str] = Counter()
         self.last_failed_load = ""
         self.passed_over: Counter[str] = Counter()
-        self.last_staffed = time.monotonic()
+        self.last_worker_at = time.monotonic()
         self.losses = self.done_at_last_loss = self.largest = 0
         if wanted and self.gpus and cluster.config.name == "local":
             places = sum(self._places(node) for node in cluster.nodes())
             require(wanted <= places, f"workers is {wanted}, but the GPUs here have room for {places}.")
 
-    def tend(self, status: Status) -> None:
+    def update(self, status: Status) -> None:
         nodes = self.cluster.nodes()
-        for member in list(self.members):
-            if member.actor is None:
-                self._seat(member)
-            elif why := self._trouble(member, status, nodes):
-                self._lose(member, why, status, nodes)
-        self._hire(nodes)
+        for slot in list(self.slots):
+            if slot.actor is None:
+                self._start_worker(slot)
+            elif why := self._fault(slot, status, nodes):
+                self._lose(slot, why, status, nodes)
+        self._add_slots(nodes)
         self.demand.ask((self.wanted or 1) - self._room(nodes), nodes)
-        self.largest = max(self.largest, len(self.members))
-        if any(member.actor for member in self.members):
-            self.last_staffed = time.monotonic()
-        elif time.monotonic() - self.last_staffed > self.cluster.config.wait_seconds:
+        self.largest = max(self.largest, len(self.slots))
+        if any(slot.actor for slot in self.slots):
+            self.last_worker_at = time.monotonic()
+        elif time.monotonic() - self.last_worker_at > self.cluster.config.wait_seconds:
             raise Refusal(self.cluster.no_place(self.gpus) + self.last_failed_load)
 
     def _places(self, node: Node) -> int:
@@ -72,12 +72,12 @@ class WorkerPool:
 
     def _room(self, nodes: list[Node]) -> int:
         """How many workers these nodes hold. A node that other jobs have kept busy counts only for those it has."""
-        seated = Counter(member.node for member in self.members if member.actor)
-        return sum(max(seated[node.id], 0 if self.passed_over[node.id] else self._places(node)) for node in nodes)
+        started = Counter(slot.node for slot in self.slots if slot.actor)
+        return sum(max(started[node.id], 0 if self.passed_over[node.id] else self._places(node)) for node in nodes)
 
-    def _hire(self, nodes: list[Node]) -> None:
-        while self.wanted is None or len(self.members) < self.wanted:
-            taken = Counter(member.node for member in self.members)
+    def _add_slots(self, nodes: list[Node]) -> None:
+        while self.wanted is None or len(self.slots) < self.wanted:
+            taken = Counter(slot.node for slot in self.slots)
             free = [node for node in nodes if taken[node.id] < self._places(node)]
             if not free:
                 return
@@ -85,67 +85,67 @@ class WorkerPool:
             cores = node.cpus / self._places(node)
             bundle = {"CPU": min(int(cores * 100) / 100, 1)} | ({"GPU": self.gpus} if self.gpus else {})
             place = ray.util.placement_group([bundle], bundle_label_selector=[{NODE_LABEL: node.id}])
-            self.members.append(WorkerSlot(f"worker-{next(self.numbers)}", node.id, max(int(cores), 1), place))
+            self.slots.append(WorkerSlot(f"worker-{next(self.numbers)}", node.id, max(int(cores), 1), place))
 
-    def _seat(self, member: WorkerSlot) -> None:
-        if member.place.wait(0.01):
-            (bundle,) = member.place.bundle_specs
-            options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{member.name}-{self.launch}"}
+    def _start_worker(self, slot: WorkerSlot) -> None:
+        if slot.place.wait(0.01):
+            (bundle,) = slot.place.bundle_specs
+            options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{slot.name}-{self.launch}"}
             worker = ray.remote(Worker).options(
-                scheduling_strategy=PlacementGroupSchedulingStrategy(member.place), **options
+                scheduling_strategy=PlacementGroupSchedulingStrategy(slot.place), **options
             )
-            ray.get(self.scheduler.join.remote(member.name))
-            member.actor, member.since = worker.remote(member.name, member.threads), time.monotonic()
-            member.running, member.attempt = self.start(member.actor), self.failed_loads[member.node] + 1
-        elif time.monotonic() - member.since > _PLACE_SECONDS:
-            self.passed_over[member.node] += 1
-            self._dismiss(member)
+            ray.get(self.scheduler.join.remote(slot.name))
+            slot.actor, slot.since = worker.remote(slot.name, slot.threads), time.monotonic()
+            slot.running, slot.attempt = self.start(slot.actor), self.failed_loads[slot.node] + 1
+        elif time.monotonic() - slot.since > _PLACE_SECONDS:
+            self.passed_over[slot.node] += 1
+            self._remove(slot)
 
-    def _trouble(self, member: WorkerSlot, status: Status, nodes: list[Node]) -> str | None:
+    def _fault(self, slot: WorkerSlot, status: Status, nodes: list[Node]) -> str | None:
         config = self.cluster.config
-        if all(node.id != member.node for node in nodes):
+        if all(node.id != slot.node for node in nodes):
             return "its node left the cluster"
-        if ray.wait([member.running], timeout=0)[0]:
+        if ray.wait([slot.running], timeout=0)[0]:
             try:
-                result_of(member.running)  # any other refusal, such as a failed start-up check, stops the run
+                result_of(slot.running)  # Any other refusal, such as a failed start-up check, stops the run.
             except NodeFault as fault:
                 return str(fault)
             except ray.exceptions.RayError as error:
                 return cause_of(error)
-        elif member.name not in status.silence:
-            if time.monotonic() - member.since > config.load_seconds:
+        elif slot.name not in status.silence:
+            if time.monotonic() - slot.since > config.load_seconds:
                 return f"it was still loading after cluster.load_seconds={config.load_seconds:g}"
-        elif status.silence[member.name] > config.hang_seconds:
+        elif status.silence[slot.name] > config.hang_seconds:
             return f"it was silent for cluster.hang_seconds={config.hang_seconds:g}"
         return None
 
-    def _lose(self, member: WorkerSlot, why: str, status: Status, nodes: list[Node]) -> None:
-        self.cluster.say(f"Lost {member.name} ({why}). Its tests go back in the queue.")
-        self._dismiss(member)
-        ray.get(self.scheduler.leave.remote(member.name, f"its worker was lost ({why})"))
-        if member.name not in status.silence and any(node.id == member.node for node in nodes):
+    def _lose(self, slot: WorkerSlot, why: str, status: Status, nodes: list[Node]) -> None:
+        self.cluster.say(f"Lost {slot.name} ({why}). Its tests go back in the queue.")
+        self._remove(slot)
+        ray.get(self.scheduler.leave.remote(slot.name, f"its worker was lost ({why})"))
+        if slot.name not in status.silence and any(node.id == slot.node for node in nodes):
             # A dead node looks alive for a while, and losing all its workers at once mustn't use up its attempts.
-            self.failed_loads[member.node] = max(self.failed_loads[member.node], member.attempt)
+            self.failed_loads[slot.node] = max(self.failed_loads[slot.node], slot.attempt)
             self.last_failed_load = f" The last worker that couldn't load the model: {why}"
-            require(self.members or any(map(self._places, nodes)), f"No worker could load the model: {why}")
+            require(self.slots or any(map(self._places, nodes)), f"No worker could load the model: {why}")
         self.losses = 1 + (self.losses if status.done == self.done_at_last_loss else 0)
         self.done_at_last_loss = status.done
-        patience = 10 + self.cluster.config.attempts * self.largest
+        most_losses = 10 + self.cluster.config.attempts * self.largest
         require(
-            self.losses <= patience, f"{self.losses} workers in a row were lost with nothing saved; the last: {why}"
+            self.losses <= most_losses, f"{self.losses} workers in a row were lost with nothing saved; the last: {why}"
         )
 
-    def _dismiss(self, member: WorkerSlot) -> None:
-        if member.actor is not None:
-            ray.kill(member.actor)
-        ray.util.remove_placement_group(member.place)
-        self.members.remove(member)
+    def _remove(self, slot: WorkerSlot) -> None:
+        if slot.actor is not None:
+            ray.kill(slot.actor)
+        ray.util.remove_placement_group(slot.place)
+        self.slots.remove(slot)
 
     def wait_for_saves(self, status: Status, seconds: float) -> None:
-        if working := [member.running for member in self.members if member.name in status.silence]:
+        if working := [slot.running for slot in self.slots if slot.name in status.silence]:
             ray.wait(working, num_returns=len(working), timeout=seconds)
 
-    def dismiss_all(self) -> None:
+    def close(self) -> None:
         self.demand.withdraw()
-        for member in list(self.members):
-            self._dismiss(member)
+        for slot in list(self.slots):
+            self._remove(slot)

@@ -1,4 +1,4 @@
-"""The actor that hands out leases and keeps the score."""
+"""The actor that hands out leases and counts what is saved."""
 
 import time
 from collections import Counter
@@ -6,17 +6,21 @@ from collections import Counter
 from actors.metrics import Metrics
 from actors.title import describe
 from pain_cluster.running.leases import Leases, Unit
-from pain_cluster.running.progress import Heartbeat, Status
+from pain_cluster.running.progress import Heartbeat, Lease, Status
+from pain_cluster.running.study import SchedulerOptions
 
 
 class Scheduler:
-    def __init__(self, launch: str, chats: list[list[Unit]], tests: int, attempts: int) -> None:
-        self.leases = Leases(chats, attempts)
+    def __init__(
+        self, launch: str, chats: list[list[Unit]], tests: int, attempts: int, options: SchedulerOptions
+    ) -> None:
+        self.leases = Leases(chats, attempts, options.grains)
         self.totals = Status(planned=tests)
-        self.beats: dict[str, tuple[float, float]] = {}  # worker -> (when, tests' worth under way)
+        self.heard_at: dict[str, float] = {}
+        self.under_way: dict[str, float] = {}
         self.first_lease: float | None = None
         self.stopping = False
-        self.metrics = Metrics(launch)
+        self.metrics = Metrics(launch, options.gauges)
 
     def __repr__(self) -> str:
         return f"scheduler of {self.totals.planned:,} tests"
@@ -26,20 +30,19 @@ class Scheduler:
 
     def leave(self, worker: str, why: str) -> None:
         self.leases.leave(worker, why)
-        self.beats.pop(worker, None)
+        self.heard_at.pop(worker, None)
 
-    def beat(self, worker: str, beat: Heartbeat) -> list[Unit] | None:
-        """Gives new work, perhaps none, or None when the worker should save what it has and end."""
+    def heartbeat(self, worker: str, heartbeat: Heartbeat) -> Lease:
         if self.stopping or not self.leases.unfinished or worker not in self.leases.held:
-            return None
-        self.totals.loads += worker not in self.beats
-        self.beats[worker] = time.monotonic(), beat.under_way
-        for unit, error in beat.failures:
-            self.leases.fail(worker, [unit], error)
-        lease = self.leases.lease(worker, beat.busy) if beat.wants_more else []
-        if lease and self.first_lease is None:
+            return Lease(stop=True)
+        self.totals.loads += worker not in self.heard_at
+        self.heard_at[worker], self.under_way[worker] = time.monotonic(), heartbeat.under_way
+        for failure in heartbeat.failures:
+            self.leases.fail(worker, [failure.unit], failure.error)
+        units = self.leases.lease(worker, heartbeat.busy) if heartbeat.wants_more else []
+        if units and self.first_lease is None:
             self.first_lease = time.monotonic()
-        return lease
+        return Lease(units)
 
     def seconds(self) -> float:
         return 0.0 if self.first_lease is None else time.monotonic() - self.first_lease
@@ -60,8 +63,8 @@ class Scheduler:
     def status(self) -> Status:
         status, now = self.totals, time.monotonic()
         status.seconds = self.seconds()
-        status.under_way = min(sum(share for _, share in self.beats.values()), status.planned - status.done)
-        status.silence = {worker: now - when for worker, (when, _) in self.beats.items()}
+        status.under_way = min(sum(self.under_way[worker] for worker in self.heard_at), status.planned - status.done)
+        status.silence = {worker: now - when for worker, when in self.heard_at.items()}
         status.retries, status.failed = self.leases.retries, self.leases.failed
         status.finished = not self.leases.unfinished
         self.metrics.publish(status)

@@ -1,4 +1,4 @@
-"""The live Saw Test's workers: one actor a model, started when it is first wanted and again whenever it is lost."""
+"""Workers that stream replies to a live page: one actor a model, started when it is first wanted and again whenever it is lost."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ from pain_cluster.running.streaming import streamed
 _LOOK_SECONDS = 0.2
 
 
-class SawWorker(EngineHost):
+class StreamingWorker(EngineHost):
     def __init__(self, name: str, threads: int) -> None:
         super().__init__(name, threads)
         self.thread = ThreadPoolExecutor(1)  # torch and vLLM keep state by thread, so the engine stays on one
@@ -82,10 +82,10 @@ class RayHost:
         threads = max(cluster.cores() // self.sharing, 1)
         cluster.say(f"Loading {self.name}...")
         # It reserves no CPU, so that more models than cores can be served, and each can still build its vector.
-        worker = ray.remote(SawWorker).options(
+        worker = ray.remote(StreamingWorker).options(
             num_cpus=0, num_gpus=gpus, label_selector=cluster.avoiding(self.failed, gpus)
         )
-        self.actor = worker.remote(f"saw {self.name}", threads)
+        self.actor = worker.remote(f"live {self.name}", threads)
         failed, self.failed = self.failed, set()  # if the other nodes stay busy, the next try may take any
         node = self._result(self.actor.ping.remote(), config.wait_seconds, cluster.no_place(gpus))
         self.failed = failed | {node}

@@ -10,11 +10,12 @@ from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.model_spec import ModelSpec
-from pain_cluster.running.progress import Heartbeat
+from pain_cluster.running.progress import Heartbeat, Lease
+from pain_cluster.running.result_batch import ResultBatch
 from pain_cluster.running.study import Study
 from pain_cluster.running.unit_runner import UnitRunner
 
-BEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 _SHARD_TESTS = 1000
 
 
@@ -29,45 +30,60 @@ class Worker(EngineHost):
         writer: Any,
         save_seconds: float,
     ) -> None:
-        self.shop = UnitRunner(self.load(spec, config, device), studies)
-        self.scheduler, self.writer = scheduler, writer
-        self.beating: Any = None
+        """Takes work, steps and saves. Heartbeats leave from this thread, so a step that hangs silences them."""
+        runner = UnitRunner(self.load(spec, config, device), studies)
+        leases, results = SchedulerClient(scheduler, self.name), WriterClient(writer, save_seconds)
+        while not (lease := leases.poll(runner)).stop:
+            runner.add(lease.units)
+            runner.step()
+            if results.are_due(runner):
+                results.save(runner.take_results())
+        results.save(runner.take_results())
+        results.wait()
+
+
+class SchedulerClient:
+    """Has at most one heartbeat on its way, and waits for the answer only when the worker has nothing else to do."""
+
+    def __init__(self, scheduler: Any, worker: str) -> None:
+        self.scheduler, self.worker = scheduler, worker
+        self.sent, self.sent_at = Heartbeat(0, wants_more=False), 0.0
+        self.answer: Any = None
+        self.refused: Heartbeat | None = None  # the last heartbeat, if it asked for work and got none
+
+    def poll(self, runner: UnitRunner) -> Lease:
+        """Gives the scheduler's answer if it has come, and otherwise an empty lease."""
+        # After a refusal, asking early can bring work only once some unit has ended.
+        may_get_work = not runner.backlog and not (self.refused and self.refused.busy == runner.busy)
+        delay = 0 if may_get_work else max(self.sent_at + HEARTBEAT_SECONDS - time.monotonic(), 0)
+        if self.answer is None and not (delay and runner.busy):
+            time.sleep(delay)
+            self.sent, self.sent_at = runner.heartbeat(), time.monotonic()
+            self.answer = self.scheduler.heartbeat.remote(self.worker, self.sent)
+            describe(f"{self.worker}: {runner.tests_done:,} tests done, {len(runner.running)} groups running")
+        if self.answer is None or (runner.busy and not ray.wait([self.answer], timeout=0)[0]):
+            return Lease()
+        lease, self.answer = ray.get(self.answer), None
+        self.refused = self.sent if self.sent.wants_more and not lease.units else None
+        return lease
+
+
+class WriterClient:
+    """Has at most one batch on its way, so that a slow disk can't pile results up in memory."""
+
+    def __init__(self, writer: Any, save_seconds: float) -> None:
+        self.writer, self.save_seconds = writer, save_seconds
         self.writing: Any = None
-        self.busy_when_asked = -1
-        self.last_beat = self.last_save = 0.0
-        self.tests = 0
-        while self._take_orders():
-            self.shop.step()
-            overdue = time.monotonic() - self.last_save > save_seconds
-            if self.shop.finished and (overdue or not self.shop.busy or self.shop.finished_tests >= _SHARD_TESTS):
-                self._save()
-        self._save()
-        ray.get(self.writing)
+        self.saved_at = 0.0
 
-    def _take_orders(self) -> bool:
-        """Keeps in touch with the scheduler, waiting for it only when there is nothing else to do."""
-        shop, idle = self.shop, not self.shop.busy
-        # Asking again can only bring more when something has changed.
-        hungry = not shop.backlog and shop.busy != self.busy_when_asked
-        wait = 0 if hungry else self.last_beat + BEAT_SECONDS - time.monotonic()
-        if self.beating is None and (idle or wait <= 0):
-            time.sleep(max(wait, 0))
-            beat = Heartbeat(shop.busy, not shop.backlog, shop.under_way, tuple(shop.failures))
-            shop.failures.clear()
-            self.beating, self.last_beat = self.scheduler.beat.remote(self.name, beat), time.monotonic()
-            self.busy_when_asked = beat.busy if beat.wants_more else -1
-            describe(f"{self.name}: {self.tests:,} tests done, {len(shop.running)} groups running")
-        if self.beating is not None and (idle or ray.wait([self.beating], timeout=0)[0]):
-            lease, self.beating = ray.get(self.beating), None
-            if lease is None:
-                return False
-            if lease:
-                shop.backlog.extend(lease)
-                self.busy_when_asked = -1
-        return True
+    def are_due(self, runner: UnitRunner) -> bool:
+        overdue = time.monotonic() - self.saved_at > self.save_seconds
+        return bool(runner.finished) and (overdue or not runner.busy or runner.tests_unsaved >= _SHARD_TESTS)
 
-    def _save(self) -> None:
+    def save(self, batch: ResultBatch) -> None:
+        self.wait()
+        self.writing, self.saved_at = self.writer.write.remote(batch), time.monotonic()
+
+    def wait(self) -> None:
         if self.writing is not None:
-            ray.get(self.writing)  # so that a slow disk can't pile results up in memory
-        self.tests += self.shop.finished_tests
-        self.writing, self.last_save = self.writer.write.remote(self.shop.harvest()), time.monotonic()
+            ray.get(self.writing)

@@ -28,15 +28,15 @@ class Writer:
     def __repr__(self) -> str:
         return f"writer of {', '.join(folder.path.name for folder in self.folders)}"
 
-    def write(self, harvest: ResultBatch) -> None:
+    def write(self, batch: ResultBatch) -> None:
         if self.stopped:
             return
         seconds = ray.get(self.scheduler.seconds.remote())
-        # A worker that was given up for dead can still deliver. Its replacement's harvest is then partly a repeat.
-        repeats = [unit.group for unit in harvest.units if unit.group in self.written]
+        # A worker that was given up for dead can still deliver. Its replacement's batch is then partly a repeat.
+        repeats = [unit.group for unit in batch.units if unit.group in self.written]
         tests, tally = 0, Counter[tuple[int, str, str]]()
         try:
-            for part in harvest.parts:
+            for part in batch.parts:
                 table = part.table.filter(~pc.field("group").isin(repeats)) if repeats else part.table
                 if table.num_rows:
                     self.folders[part.study].add_shard(table, part.positions, self.launch, seconds)
@@ -47,11 +47,11 @@ class Writer:
             self.stopped = True
             ray.get(self.scheduler.stop.remote(f"{refusal} What was saved is safe; mend that, then launch again."))
             return
-        self.written.update(unit.group for unit in harvest.units)
+        self.written.update(unit.group for unit in batch.units)
         self.tests += tests
         describe(f"writer: {self.tests:,} tests in {self.shards:,} shards")
-        positions = sum(part.positions for part in harvest.parts)
-        ray.get(self.scheduler.saved.remote(harvest.units, tests, positions, harvest.positions_asked, tally))
+        positions = sum(part.positions for part in batch.parts)
+        ray.get(self.scheduler.saved.remote(batch.units, tests, positions, batch.positions_asked, tally))
 
     def close(self) -> None:
         """Where the file system has no flock, a lock that is not released outlives its process."""

@@ -11,10 +11,11 @@ import ray
 
 from actors.cluster import Cluster
 from actors.scheduler import Scheduler
-from actors.worker import BEAT_SECONDS
+from actors.worker import HEARTBEAT_SECONDS
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.buttons.grid import Grid
 from pain_cluster.buttons.materials import ButtonMaterials
+from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
@@ -35,7 +36,8 @@ def scheduler(config: BenchConfig, model: Model, cluster: Cluster, workers: int)
     units = sum(map(len, chats))
     speeds = np.linspace(0.5, 1.5, workers) * units / workers / _SIMULATED_SECONDS
     cluster.connect()
-    actor = ray.remote(Scheduler).options(num_cpus=0).remote("bench", chats, len(grid), config.cluster.attempts)
+    attempts, options = config.cluster.attempts, ButtonStudy.scheduler_options
+    actor = ray.remote(Scheduler).options(num_cpus=0).remote("bench", chats, len(grid), attempts, options)
     ray.get([actor.join.remote(str(worker)) for worker in range(workers)])
     ran: Counter[Unit] = Counter()
 
@@ -55,7 +57,9 @@ async def _simulate(actor: Any, name: str, speed: float, ran: Counter[Unit]) -> 
     unsaved: list[Unit] = []
     busy, free_at = 0.0, 0.0
     while True:
-        asking = asyncio.ensure_future(actor.beat.remote(name, Heartbeat(len(backlog), len(backlog) < _SIMULATED_ROOM)))
+        asking = asyncio.ensure_future(
+            actor.heartbeat.remote(name, Heartbeat(len(backlog), len(backlog) < _SIMULATED_ROOM))
+        )
         worked = bool(backlog)
         if worked:
             # It learns how long a group takes only by doing it: from 0.6 to 1.4 times the mean.
@@ -68,10 +72,10 @@ async def _simulate(actor: Any, name: str, speed: float, ran: Counter[Unit]) -> 
             actor.saved.remote(unsaved, 0, 0, 0, Counter())
             unsaved = []
         lease = await asking
-        if lease is None:
+        if lease.stop:
             return busy, free_at
-        if lease and not backlog:
+        if lease.units and not backlog:
             free_at = time.monotonic()
-        backlog += lease
-        if not worked and not lease:
-            await asyncio.sleep(BEAT_SECONDS)
+        backlog += lease.units
+        if not worked and not lease.units:
+            await asyncio.sleep(HEARTBEAT_SECONDS)

@@ -33,6 +33,8 @@ def _with_keys_of(schema: type, other: type) -> type:
             kind = _with_keys_of(kind, theirs[name])  # type: ignore[arg-type]
             if factory is not MISSING:
                 factory = lambda kind=kind, default=factory: kind(**vars(default()))  # type: ignore[misc]  # noqa: E731
+        elif get_origin(theirs.get(name)) is dict:
+            kind = theirs[name]
         keys.append((name, kind, field(default=declared.default, default_factory=factory)))  # type: ignore[call-overload]
     return make_dataclass(schema.__name__, keys, kw_only=True)
 

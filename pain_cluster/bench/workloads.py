@@ -75,8 +75,8 @@ class Tests(Workload):
     def __init__(self, engine: Engine, study: Study, groups: Sequence[str]) -> None:
         super().__init__()
         self.tests = sum(study.cost(group).tests for group in groups)
-        self.shop = UnitRunner(engine, [study])
-        self.shop.backlog.extend(Unit(group, (0,)) for group in groups)
+        self.runner = UnitRunner(engine, [study])
+        self.runner.add(Unit(group, (0,)) for group in groups)
         self._engine_step, engine.step = engine.step, self._recorded_step  # type: ignore[method-assign]
 
     def _recorded_step(self) -> list[tuple[Request, Reply]]:
@@ -85,14 +85,15 @@ class Tests(Workload):
         return self.replies
 
     def _work(self) -> int:
-        self.shop.step()
-        require(not self.shop.failures, f"Tests failed: {self.shop.failures[:1]}")
-        self.positions_asked = self.shop.runner.positions_asked
+        self.runner.step()
+        require(not self.runner.failures, f"Tests failed: {self.runner.failures[:1]}")
+        if not self.runner.busy:
+            self.positions_asked = sum(task.positions_asked for task in self.runner.finished.values())
         return sum(reply.positions for _, reply in self.replies)
 
     @property
     def progress(self) -> float:
-        return self.shop.under_way / self.tests
+        return self.runner.under_way / self.tests
 
 
 class Batches(Workload):

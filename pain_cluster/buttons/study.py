@@ -16,7 +16,7 @@ from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.test import ArmSteering, ButtonTest
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
-from pain_cluster.running.study import Cost, Row
+from pain_cluster.running.study import Cost, Row, SchedulerOptions, ShareGauge
 from pain_cluster.running.tasks import Task, together
 
 # A direction's name in the design, and its seed if it is a random one.
@@ -25,6 +25,11 @@ DirectionKey = tuple[str, int | None]
 
 @dataclass
 class ButtonStudy:
+    # A pair has four groups in a row, and each of its sides two.
+    scheduler_options = SchedulerOptions(
+        grains=(4, 2), gauges=(ShareGauge("malformed_share", "Share of answers that name no button"),)
+    )
+
     scripts: GridScripts
     vectors: Mapping[DirectionKey, Vector]
     multipliers: Mapping[DirectionKey, float]  # for the arms that are `matched`

@@ -24,7 +24,9 @@ class Family:
     blocks: str = "model.layers"
     # Projections read from the residual stream or write to it. The size of their other side is one of `Shape.sizes`.
     reading: Mapping[str, str] = field(default_factory=lambda: _QKV | _GATE_UP)
-    writing: Mapping[str, str] = field(default_factory=lambda: {"self_attn.o_proj": "queries", "mlp.down_proj": "inner"})
+    writing: Mapping[str, str] = field(
+        default_factory=lambda: {"self_attn.o_proj": "queries", "mlp.down_proj": "inner"}
+    )
     # A projection has its bias if this key of config.json is true, or always where there is no key.
     biases: Mapping[str, str | None] = field(default_factory=dict)
     extra_norms: Mapping[str, str] = field(default_factory=dict)  # with their sizes, besides the usual two

@@ -13,7 +13,7 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_bytes
 from pain_cluster.inputs.json_text import read_json
 
-_KEYS = ("s2_pain_vector", "pain_v", "vector")  # the paper's, the Saw Test's, and the obvious one
+_KEYS = ("s2_pain_vector", "pain_v", "vector")  # Published vector files use the first two.
 _LAYERS = ("layer", "steering_layer")
 _LARGEST_FILE = 256 << 20
 

@@ -70,7 +70,7 @@ def expected_numbers(spec: ModelSpec, device: str, texts: np.ndarray) -> Expecte
 
 
 def probe_texts(chat_format: ChatFormat) -> np.ndarray:
-    """[2, LENGTH] tokens. A model with no usable chat template, as the Saw Test allows, gets them as raw text."""
+    """Gives [2, LENGTH] tokens. A model with no usable chat template gets the texts raw."""
     texts = []
     for question, answer in _EXCHANGES:
         try:

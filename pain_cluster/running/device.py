@@ -16,7 +16,7 @@ from pain_cluster.running.fit import gpus_named
 from pain_cluster.running.gpu_software import why_no_gpu
 from pain_cluster.running.settings import ClusterConfig
 
-# A larger model on a CPU is more often a mistake than a wish. The Saw Test's own models are within it.
+# A larger model on a CPU is more often a mistake than a wish.
 MOST_CPU_PARAMETERS = 5 * 10**9
 
 

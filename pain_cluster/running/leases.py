@@ -2,11 +2,9 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-# The seeds and sides of a pair share most of their tokens, so leases are cut between pairs, or at least sides.
-_PAIR, _SIDE = 4, 2
 _SHARE_DIVISOR, _LEAST_SHARE = 3, 2
 
 
@@ -18,8 +16,8 @@ class Unit(NamedTuple):
 
 
 class Leases:
-    def __init__(self, chats: Iterable[list[Unit]], attempts: int) -> None:
-        self.attempts = attempts
+    def __init__(self, chats: Iterable[list[Unit]], attempts: int, grains: Sequence[int] = (1,)) -> None:
+        self.attempts, self.grains = attempts, grains
         self.queue = deque(chat for chat in chats if chat)
         self.unfinished = {unit for chat in self.queue for unit in chat}
         self.suspects: deque[Unit] = deque()  # on their last attempt
@@ -51,7 +49,7 @@ class Leases:
         # A fraction of an even share: then a slow worker can't be left holding much when the others run dry.
         workers, left = len(self.held), sum(map(len, self.queue)) + sum(self.busy.values())
         share = left if workers == 1 else max(math.ceil(left / workers / _SHARE_DIVISOR), _LEAST_SHARE)
-        grain = _PAIR if share >= 2 * _PAIR else _SIDE
+        grain = max((grain for grain in self.grains if share >= 2 * grain), default=min(self.grains))
         room = share - busy
         while self.queue:
             chat = self.queue[0]

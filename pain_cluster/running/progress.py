@@ -1,10 +1,16 @@
 """What passes between the workers, the scheduler and the launcher."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pain_cluster.running.leases import Unit
+
+
+class Failure(NamedTuple):
+    unit: Unit
+    error: str
 
 
 class Heartbeat(NamedTuple):
@@ -13,12 +19,19 @@ class Heartbeat(NamedTuple):
     busy: int
     wants_more: bool
     under_way: float = 0.0
-    failures: tuple[tuple[Unit, str], ...] = ()
+    failures: tuple[Failure, ...] = ()
+
+
+class Lease(NamedTuple):
+    """The scheduler's answer: more units, perhaps none, or the word to save what has finished and end."""
+
+    units: Sequence[Unit] = ()
+    stop: bool = False
 
 
 @dataclass
 class Status:
-    """Of one launch, so without the tests that were saved before it."""
+    """It counts one launch, and so leaves out the tests that were saved before it."""
 
     planned: int
     done: int = 0
@@ -29,8 +42,8 @@ class Status:
     retries: int = 0
     tally: Counter[tuple[int, str, str]] = field(default_factory=Counter)  # by (study, arm, what)
     failed: dict[Unit, str] = field(default_factory=dict)
-    silence: dict[str, float] = field(default_factory=dict)  # seconds since each loaded worker's last beat
-    loads: int = 0  # of the model
+    silence: dict[str, float] = field(default_factory=dict)  # seconds since each loaded worker's last heartbeat
+    loads: int = 0
     finished: bool = False
     error: str | None = None
 

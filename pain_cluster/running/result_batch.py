@@ -8,8 +8,8 @@ import pyarrow as pa
 from pain_cluster.running.leases import Unit
 
 
-class Part(NamedTuple):
-    """One study's share. It becomes one shard."""
+class StudyResults(NamedTuple):
+    """One study's share of a batch, which becomes one shard."""
 
     study: int
     table: pa.Table
@@ -19,5 +19,5 @@ class Part(NamedTuple):
 
 class ResultBatch(NamedTuple):
     units: list[Unit]
-    parts: list[Part]
+    parts: list[StudyResults]
     positions_asked: int

@@ -18,6 +18,22 @@ class Cost(NamedTuple):
     rounds: int  # of requests, typically
 
 
+class ShareGauge(NamedTuple):
+    """A metric for each arm: one of the study's tallies as a share of another."""
+
+    name: str
+    description: str
+    part: str = "malformed"
+    whole: str = "answers"
+
+
+class SchedulerOptions(NamedTuple):
+    """A study may have these as its `scheduler_options`."""
+
+    grains: tuple[int, ...] = (1,)  # Runs of this many groups share many tokens, so leases are cut between runs.
+    gauges: tuple[ShareGauge, ...] = (ShareGauge("malformed_share", "Share of answers that give no choice"),)
+
+
 class Study(EngineUser, Protocol):
     """The work of one run folder. It is pickled to the workers."""
 
@@ -32,7 +48,7 @@ class Study(EngineUser, Protocol):
     def run(self, group: str) -> Task[list[Row]]: ...
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
-        """Counts by (arm, what) for the metrics, which know "answers" and "malformed"."""
+        """Counts by (arm, what) for its gauges. The default gauge needs "answers" and "malformed"."""
         ...
 
 

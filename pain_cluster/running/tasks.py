@@ -1,7 +1,7 @@
 """A task is work with no I/O: a generator that yields requests, is sent their replies, and returns its result."""
 
 from collections.abc import Generator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from pain_cluster.engines.request import Reply, Request
 
@@ -26,8 +26,12 @@ def together(tasks: Sequence[Task[Result]]) -> Task[list[Result]]:
         inboxes = {i: [next(replies) for _ in requests] for i, requests in asked.items()}
 
 
-def counted(task: Task[Result]) -> Task[tuple[Result, int]]:
-    """Adds to the result the positions that went through the model for it."""
+class Counted(NamedTuple, Generic[Result]):
+    result: Result
+    positions: int  # that went through the model for it
+
+
+def counted(task: Task[Result]) -> Task[Counted[Result]]:
     positions = 0
     try:
         requests = next(task)
@@ -36,4 +40,4 @@ def counted(task: Task[Result]) -> Task[tuple[Result, int]]:
             positions += sum(reply.positions for reply in replies)
             requests = task.send(replies)
     except StopIteration as stop:
-        return stop.value, positions
+        return Counted(stop.value, positions)

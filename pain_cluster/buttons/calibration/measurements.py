@@ -129,7 +129,7 @@ def probe_and_sample(
         replies = answer_all(engine, requests)
         for request, reply in zip(requests, replies, strict=True):
             require(not reply.error, f"The probe failed under {request.spans or 'no steering'}: {reply.error}.")
-        harvest = UnitRunner(engine, studies).run(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
+        batch = UnitRunner(engine, studies).run(Unit(group, (i,)) for i in range(len(studies)) for group in groups)
     finally:
         engine.close()
     counts = [
@@ -140,6 +140,6 @@ def probe_and_sample(
             part.tally[_ARM, "answers"],
             part.tally[_ARM, "malformed"],
         )
-        for part in harvest.parts
+        for part in batch.parts
     ]
     return replies, sorted(counts)

@@ -137,5 +137,5 @@ def test_grafana_shows_every_gauge_and_no_other():
     panels = json.loads((FILES / "grafana.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     shown = {re.search(r"\(ray_pain_cluster_(\w+)\{launch=", query)[1]: query for query in queries}
-    assert shown.keys() == GAUGES.keys()
+    assert shown.keys() == {*GAUGES, "malformed_share"}
     assert "by (launch, arm)" in shown["malformed_share"]

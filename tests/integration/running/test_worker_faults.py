@@ -145,7 +145,7 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
             time.sleep(0.3)
 
     run(cluster, Toy(pause=0.1), RunFolder(tmp_path), look)
-    metrics = {name: seen["metrics"][f"ray_pain_cluster_{name}"] for name in GAUGES}
+    metrics = {name: seen["metrics"][f"ray_pain_cluster_{name}"] for name in [*GAUGES, "malformed_share"]}
     assert metrics.pop("tests_per_second") > metrics.pop("tokens_per_second") > 0
     assert metrics == pytest.approx(
         {

@@ -62,7 +62,7 @@ def is_alive(process):
 
 
 def worker_of(server):
-    return next((child for child, _ in titled(server.children(recursive=True), "saw ")), None)
+    return next((child for child, _ in titled(server.children(recursive=True), "live ")), None)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ def chats(count, size=36):
 
 
 def test_leases_are_whole_chats_at_first_and_smaller_near_the_end():
-    leases, sizes = Leases(chats(20), attempts=3), []
+    leases, sizes = Leases(chats(20), attempts=3, grains=(4, 2)), []
     for worker in "ab":
         leases.join(worker)
     while lease := leases.lease("a", busy=0):
@@ -23,7 +23,7 @@ def test_leases_are_whole_chats_at_first_and_smaller_near_the_end():
 
 
 def test_the_first_worker_to_load_leaves_work_for_the_others():
-    leases, busy = Leases(chats(101), attempts=3), 0
+    leases, busy = Leases(chats(101), attempts=3, grains=(4, 2)), 0
     for worker in range(64):
         leases.join(str(worker))
     while lease := leases.lease("0", busy):
@@ -37,7 +37,7 @@ def test_the_first_worker_to_load_leaves_work_for_the_others():
 )
 def test_whatever_happens_each_unit_ends_saved_once_or_recorded_as_failed(events):
     work = chats(3, size=10)
-    leases, held, saved = Leases(work, attempts=3), {worker: [] for worker in "abc"}, Counter()
+    leases, held, saved = Leases(work, attempts=3, grains=(4, 2)), {worker: [] for worker in "abc"}, Counter()
     for worker in held:
         leases.join(worker)
     drain = [(event, worker) for _ in range(40) for event in ("save", "lease") for worker in held]
