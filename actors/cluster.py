@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 from unittest import mock
 
 import ray
-from ray._private import ray_constants, utils
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from actors.environment import private_home, use_threads
+from actors import ray_internals
+from actors.environment import WORKER_HOOK, private_home, use_threads
 from actors.watchdog import watch_ray
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal, require
@@ -68,8 +68,7 @@ class Cluster(ExitStack):
     def _start(self) -> Any:
         environment = self.enter_context(private_home())
         self.callback(ray.shutdown)  # before its home goes
-        # Ray read this variable on import.
-        self.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        self.enter_context(ray_internals.on_loopback())
         home = os.environ.get("HOME")
         self.enter_context(mock.patch.dict(os.environ, environment))
         try:
@@ -80,8 +79,8 @@ class Cluster(ExitStack):
                 include_dashboard=True,
                 dashboard_host="127.0.0.1",
                 dashboard_port=self.config.dashboard_port,
-                _metrics_export_port=self.config.metrics_port,
                 logging_level=logging.WARNING,
+                **ray_internals.metrics_options(self.config.metrics_port),
             )
         except Exception as error:  # Ray raises a bare Exception when its dashboard can't start
             raise Refusal(f"Ray didn't start on this machine: {cause_of(error)}") from error
@@ -95,7 +94,8 @@ class Cluster(ExitStack):
             if self.config.address:  # Ray itself would go on trying for many minutes
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host, int(port)), timeout=10).close()
-            return ray.init(address=address, logging_level=logging.WARNING)
+            hook = {"worker_process_setup_hook": os.environ[WORKER_HOOK]} if WORKER_HOOK in os.environ else None
+            return ray.init(address=address, runtime_env=hook, logging_level=logging.WARNING)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise Refusal(f"Can't join the Ray cluster at {address}. Is this one of its nodes? {error}") from error
 
@@ -213,8 +213,7 @@ def _object_store_bytes() -> int:
     The store takes memory only as it fills, but keeps it, so half of /dev/shm is left for tensor parallelism. Ray
     puts on disk what doesn't fit the store, and the whole store if it doesn't fit /dev/shm.
     """
-    room = min(utils.estimate_available_memory(), utils.get_shared_memory_bytes()) // 2
-    return min(max(room, GIB // 2), 32 * GIB)
+    return min(max(ray_internals.room_for_objects() // 2, GIB // 2), 32 * GIB)
 
 
 def reserve(gpus: int, selector: dict[str, str]) -> Any:

@@ -19,6 +19,7 @@ NO_REPORTS = {
     # Under `uv run`, Ray would otherwise ship the working directory to every worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+WORKER_HOOK = "PAIN_CLUSTER_WORKER_HOOK"  # In a submitted job, it names the function that each worker runs first.
 _REAL_HOME = "PAIN_CLUSTER_REAL_HOME"
 
 

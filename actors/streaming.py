@@ -1,4 +1,4 @@
-"""Workers that stream replies to a live page: one actor a model, started when it is first wanted and again whenever it is lost."""
+"""Workers that stream replies: one actor a model, started when it is first wanted and again whenever it is lost."""
 
 import threading
 import time
@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 import ray
-from ray._private import auto_init_hook, ray_constants
 
+from actors import ray_internals
 from actors.cluster import Cluster, cause_of, result_of
 from actors.engine_host import EngineHost
 from actors.title import describe
@@ -48,7 +48,7 @@ class SharedCluster(Cluster):
     def __init__(self, config: ClusterConfig, say: Callable[[str], None]) -> None:
         super().__init__(config, say)
         # Ray would take SIGTERM for a crash, and cut the server's shutdown short.
-        ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+        ray_internals.leave_signals_alone()
         self.closing = threading.Event()
         self._thread = ThreadPoolExecutor(1)
 
@@ -59,7 +59,7 @@ class SharedCluster(Cluster):
     def close(self) -> None:
         self.closing.set()
         # Or a thread that is still busy would start a new Ray, with none of our settings, at its next call.
-        auto_init_hook.enable_auto_connect = False
+        ray_internals.never_start_by_itself()
         time.sleep(2 * _LOOK_SECONDS * self.connected)  # for the hosts to notice, and let go of Ray
         self._thread.submit(super().close).result()
 

@@ -1,16 +1,16 @@
 """An actor's description of itself."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 import psutil
-import ray
+
+from actors import ray_internals
 
 
 def describe(text: str) -> None:
     """Sets the process title, which the dashboard's Cluster page shows. Ray reads an actor's repr only once."""
-    ray._private.worker._changeproctitle = lambda *_: nullcontext()  # or the end of each call would reset it
-    ray._raylet.setproctitle(f"ray::{text}")
+    ray_internals.set_process_title(f"ray::{text}")
 
 
 def titled(processes: Iterable[psutil.Process], start: str) -> Iterator[tuple[psutil.Process, str]]:

@@ -11,6 +11,8 @@ from collections.abc import Callable
 
 import ray
 
+from actors import ray_internals
+
 _LOOK_SECONDS = 5
 _ENDING_SECONDS = 5  # for the command to end by itself, and release its locks
 _RESUME = "What was saved is safe, and the same command goes on from there."
@@ -19,7 +21,7 @@ _RESUME = "What was saved is safe, and the same command goes on from there."
 def watch_ray(say: Callable[[str], None], closed: threading.Event) -> None:
     """Until `closed` is set. If this node's raylet dies, the process ends."""
     raylet = socket.socket(socket.AF_UNIX)
-    raylet.connect(ray._private.worker.global_worker.node.raylet_socket_name)
+    raylet.connect(ray_internals.raylet_socket())
     head = ray.get_runtime_context().gcs_address
     threading.Thread(target=_watch, args=(raylet, head, say, closed), name="watchdog", daemon=True).start()
 

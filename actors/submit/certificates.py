@@ -11,14 +11,14 @@ from pain_cluster.results.store_client import ca_bundle
 _NAME = "certificates.pem"
 
 
-def add_to(parcel: zipfile.ZipFile) -> None:
+def add_to(archive: zipfile.ZipFile) -> None:
     if bundle := ca_bundle():
-        parcel.writestr(_NAME, _read(bundle))
+        archive.writestr(_NAME, _read(bundle))
 
 
-def trusted(delivery: Path) -> dict[str, str]:
+def trusted(upload: Path) -> dict[str, str]:
     """The variable that adds them to the head's own: the user's may be only those of their network's proxy."""
-    sent, joined = delivery / _NAME, delivery / f"all-{_NAME}"
+    sent, joined = upload / _NAME, upload / f"all-{_NAME}"
     if not sent.exists():
         return {}
     joined.write_bytes(sent.read_bytes() + b"\n" + _read(ca_bundle() or get_cert_path(True)))

@@ -1,18 +1,16 @@
 """The Ray Jobs API, as far as a submission needs it, with failures as refusals."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import requests
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobSubmissionClient
 
+from actors.ray_internals import jobs_client
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
 
@@ -24,12 +22,6 @@ class Unreachable(Refusal):
     """The connection failed, which says nothing of the job."""
 
 
-class _Client(JobSubmissionClient):
-    def _do_request(self, *arguments: Any, **options: Any) -> requests.Response:
-        """Ray sets no timeout, so a connection that died while a laptop slept would hang for ever."""
-        return super()._do_request(*arguments, **({"timeout": _TIMEOUT_SECONDS} | options))
-
-
 class Jobs:
     def __init__(self, address: str) -> None:
         self.address = address.rstrip("/")
@@ -38,9 +30,8 @@ class Jobs:
             logging.getLogger(name).setLevel(logging.WARNING)
         with self.refusing():
             self.open_to_anyone = requests.get(f"{self.address}/api/jobs/", timeout=_TIMEOUT_SECONDS).ok
-            # Ray would let RAY_ADDRESS override the address that it is given.
-            with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
-                self.client = _Client(self.address)
+            # With no time limit, a connection that died while a laptop slept would hang for ever.
+            self.client = jobs_client(self.address, _TIMEOUT_SECONDS)
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -79,7 +70,7 @@ class Jobs:
                 self._package("GET", name)
 
     def _package(self, method: str, name: str, **options: Any) -> requests.Response:
-        return self.client._do_request(method, f"/api/packages/gcs/{name}", **options)
+        return self.client.request(method, f"/api/packages/gcs/{name}", **options)
 
     def latest(self, prefix: str) -> Any:
         with self.refusing():
@@ -98,7 +89,7 @@ class Jobs:
     def download(self, node: str, name: str, file: Path) -> None:
         """A file in a node's log folder: the one place from which the dashboard serves files."""
         query = {"node_id": node, "filename": name, "lines": -1, "timeout": 24 * 3600}
-        with self.refusing(), self.client._do_request("GET", "/api/v0/logs/file", params=query, stream=True) as reply:
+        with self.refusing(), self.client.request("GET", "/api/v0/logs/file", params=query, stream=True) as reply:
             require(reply.ok, f"The job left no results to fetch ({reply.reason}). The same command resumes it.")
             with file.open("wb") as stream:
                 stream.writelines(reply.iter_content(1 << 20))

@@ -14,12 +14,13 @@ import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import ray
 
+from actors.environment import WORKER_HOOK
+from actors.ray_internals import HeadStore
 from actors.submit.code import require_same_software
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal
 
 VERSION, CREDENTIALS, MODELS = "PAIN_CLUSTER_VERSION", "PAIN_CLUSTER_CREDENTIALS_AT", "PAIN_CLUSTER_MODELS_AT"
 _KEEP_SECONDS = 600
@@ -32,64 +33,61 @@ def results_name(job: str) -> str:
 def prepare_worker() -> None:
     """Ray calls this in each of the job's workers, on any node, before it runs anything there."""
     require_same_software(os.environ[VERSION])
-    os.environ.update(json.loads(_uploaded(ray._private.worker.global_worker.gcs_client, os.environ[CREDENTIALS])))
+    os.environ.update(json.loads(_uploaded(HeadStore(), os.environ[CREDENTIALS])))
 
 
-def _uploaded(store: Any, address: str) -> bytes:
-    content = store.internal_kv_get(address.encode(), None)
-    require(content is not None, "The job waited so long to start that Ray dropped its uploads. Submit it again.")
+def _uploaded(store: HeadStore, address: str) -> bytes:
+    if (content := store.get(address)) is None:
+        raise Refusal("The job waited so long to start that Ray dropped its uploads. Submit it again.")
     return content
 
 
-def _keep(store: Any, address: str) -> None:
+def _keep(store: HeadStore, address: str) -> None:
     """For workers that start later. If the job is killed outright, Ray drops the upload when the last hold ends."""
     while True:
         with suppress(ray.exceptions.RayError):
-            store.pin_runtime_env_uri(address, _KEEP_SECONDS)
+            store.keep(address, _KEEP_SECONDS)
         time.sleep(_KEEP_SECONDS / 10)
 
 
-def _environment(store: Any) -> dict[str, str]:
-    """For the command. The hook is added only now, so that a mismatch on the head is told in plain words."""
-    job = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
-    job["runtime_env"]["worker_process_setup_hook"] = "actors.submit.host.prepare_worker"
+def _environment(store: HeadStore) -> dict[str, str]:
+    """The command sets the hook, and not the job, so that a mismatch on the head is told in plain words."""
     credentials = json.loads(_uploaded(store, os.environ[CREDENTIALS]))
-    return os.environ | credentials | {"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps(job), MODELS: str(Path.cwd())}
+    return os.environ | credentials | {WORKER_HOOK: "actors.submit.host.prepare_worker", MODELS: str(Path.cwd())}
 
 
-def _unpack(store: Any, pieces: list[str], folder: Path) -> None:
-    with tempfile.TemporaryFile(dir=folder) as parcel:
-        parcel.writelines(_uploaded(store, piece) for piece in pieces)
-        zipfile.ZipFile(parcel).extractall(folder)
+def _unpack(store: HeadStore, pieces: list[str], folder: Path) -> None:
+    with tempfile.TemporaryFile(dir=folder) as archive:
+        archive.writelines(_uploaded(store, piece) for piece in pieces)
+        zipfile.ZipFile(archive).extractall(folder)
 
 
-def _run(store: Any, job: str, folder: Path) -> int:
+def _run(store: HeadStore, job: str, folder: Path) -> int:
     from actors.submit import certificates, results
     from actors.submit.upload import ReceivedUpload
 
-    delivery = ReceivedUpload(folder)
-    places = list(delivery.outputs.values())
-    results.take_in(folder / "results", delivery.mirror, places, delivery.caches)
+    upload = ReceivedUpload(folder)
+    places = list(upload.outputs.values())
+    results.take_in(folder / "results", upload.mirror, places, upload.caches)
     before = results.stamps(places)
-    delivery.cwd.mkdir(parents=True, exist_ok=True)
+    upload.cwd.mkdir(parents=True, exist_ok=True)
 
     # Ray stops a job by signalling all its processes. The command saves what it has, and this one packs that.
     signal.signal(signal.SIGINT, lambda *_: None)
-    command = [sys.executable, "-P", "-m", f"jobs.{delivery.contents['command']}", f"--delivery={folder}"]
+    command = [sys.executable, "-P", "-m", f"jobs.{upload.contents['command']}", f"--upload={folder}"]
     environment = _environment(store) | certificates.trusted(folder)
-    status = subprocess.run(command, cwd=delivery.cwd, env=environment).returncode
+    status = subprocess.run(command, cwd=upload.cwd, env=environment).returncode
 
-    head = next(node for node in store.get_all_node_info().values() if node.is_head_node)
-    archive = Path(head.session_dir, "logs", results_name(job))
+    archive = store.log_folder() / results_name(job)
     for earlier in archive.parent.glob(f"{job.rpartition('-')[0]}-*.zip"):
         earlier.unlink()
-    vectors = results.files_under(cache / "vectors" for cache in delivery.caches)
-    results.pack({*results.written_since(before, places), *vectors}, delivery.mirror, archive)
+    vectors = results.files_under(cache / "vectors" for cache in upload.caches)
+    results.pack({*results.written_since(before, places), *vectors}, upload.mirror, archive)
     return status if status >= 0 else 128 - status
 
 
 def main(job: str, *pieces: str) -> int:
-    store = ray._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
+    store = HeadStore(os.environ["RAY_ADDRESS"])
     threading.Thread(target=_keep, args=(store, os.environ[CREDENTIALS]), daemon=True).start()
     try:
         require_same_software(os.environ[VERSION])
@@ -100,7 +98,7 @@ def main(job: str, *pieces: str) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     finally:
-        store.internal_kv_del(os.environ[CREDENTIALS].encode(), False, None)
+        store.delete(os.environ[CREDENTIALS])
 
 
 if __name__ == "__main__":

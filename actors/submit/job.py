@@ -43,15 +43,15 @@ def submit(command: str, points: Sequence[Any]) -> int:
         f"{jobs.address} answers without a token, so anyone who can reach it could take your credentials. "
         "Start it with RAY_AUTH_MODE=token, or send none with cluster.credentials=false.",
     )
-    parcel = JobUpload(command, points, _say)
-    prefix = f"pain-cluster-{command}-{parcel.key()}-"
+    upload = JobUpload(command, points, _say)
+    prefix = f"pain-cluster-{command}-{upload.key()}-"
     latest = jobs.latest(prefix)
     if latest and not latest.status.is_terminal():
         _say(f"Job {(job := latest.submission_id)} is running this command already. Following it.")
     elif latest and latest.status == JobStatus.SUCCEEDED and _unfetched(latest.submission_id).exists():
         _say(f"Job {(job := latest.submission_id)} has finished this command.")
     else:
-        _start(jobs, job := prefix + uuid.uuid4().hex[:6], parcel, cluster)
+        _start(jobs, job := prefix + uuid.uuid4().hex[:6], upload, cluster)
         _say(f"Submitted job {job}. It carries on if this command ends; the same command follows it again.")
 
     try:
@@ -62,7 +62,7 @@ def submit(command: str, points: Sequence[Any]) -> int:
             f"To stop it, saving what has finished: ray job stop --address {jobs.address} {job}"
         )
         return 130
-    return _finish(jobs, record, parcel)
+    return _finish(jobs, record, upload)
 
 
 def received(folder: str) -> list[Any]:
@@ -74,15 +74,15 @@ def _unfetched(job: str) -> Path:
     return node_cache() / "unfetched" / job
 
 
-def _start(jobs: Jobs, job: str, parcel: JobUpload, cluster: Any) -> None:
-    secrets = credentials.gather(cluster.credentials, parcel.stored)
+def _start(jobs: Jobs, job: str, upload: JobUpload, cluster: Any) -> None:
+    secrets = credentials.gather(cluster.credentials, upload.stored)
     # Each node unpacks the model folders afresh. One that shares Ray's folder with the head would do so just as the
     # command reads them, so nodes wait for their first task, unless there is a long installation to begin.
     setup = {"setup_timeout_seconds": int(cluster.load_seconds), "eager_install": cluster.install == "all"}
     environment: dict[str, Any] = {"config": setup}
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
-        archive, models = Path(scratch, "parcel.zip"), Path(scratch, "models")
-        parcel.write(archive, models)
+        archive, models = Path(scratch, "upload.zip"), Path(scratch, "models")
+        upload.write(archive, models)
         _say(f"Sending {archive.stat().st_size / 1e6:,.1f} MB of settings and files to {jobs.address}...")
         pieces = jobs.upload_in_pieces(archive)
         version, project = code.archive()
@@ -90,7 +90,7 @@ def _start(jobs: Jobs, job: str, parcel: JobUpload, cluster: Any) -> None:
             environment["py_modules"] = [jobs.upload(project)]
         if cluster.install == "all":
             environment["pip"] = list(map(str, code.requirements()))
-        if parcel.models:
+        if upload.models:
             environment["working_dir"] = str(models)
         # The padding is for a failed upload, whose first bytes Ray quotes.
         held_at = jobs.upload(b" " * 64 + json.dumps(secrets).encode(), name=uuid.uuid4().hex)
@@ -100,7 +100,7 @@ def _start(jobs: Jobs, job: str, parcel: JobUpload, cluster: Any) -> None:
         jobs.submit(job, shlex.join(["exec", "python", "-P", "-m", "actors.submit.host", job, *pieces]), environment)
 
 
-def _follow(jobs: Jobs, job: str, patience: float) -> Any:
+def _follow(jobs: Jobs, job: str, wait_seconds: float) -> Any:
     shown, failures, polls = 0, 0, itertools.count()
     while True:
         try:
@@ -110,7 +110,7 @@ def _follow(jobs: Jobs, job: str, patience: float) -> Any:
             failures = 0
         except Unreachable as error:
             failures += 1
-            if failures * _POLL_SECONDS > patience:
+            if failures * _POLL_SECONDS > wait_seconds:
                 raise Refusal(f"{error} Job {job} may well be running: the same command follows it again.") from error
             if failures == 1:
                 _say(f"{error} Trying again; the job doesn't depend on this.")
@@ -129,10 +129,10 @@ def _follow(jobs: Jobs, job: str, patience: float) -> Any:
         time.sleep(_POLL_SECONDS)
 
 
-def _finish(jobs: Jobs, record: Any, parcel: JobUpload) -> int:
+def _finish(jobs: Jobs, record: Any, upload: JobUpload) -> int:
     job, succeeded = record.submission_id, record.status == JobStatus.SUCCEEDED
     try:
-        written = _fetch(jobs, record, parcel)
+        written = _fetch(jobs, record, upload)
     except Refusal as refusal:
         if succeeded:
             if not isinstance(refusal, Unreachable):
@@ -141,7 +141,7 @@ def _finish(jobs: Jobs, record: Any, parcel: JobUpload) -> int:
         written = []
         _say(f"Nothing was fetched. {refusal}")
     for path in written:
-        if not any(map(path.is_relative_to, parcel.caches)) or path.suffix == ".log":
+        if not any(map(path.is_relative_to, upload.caches)) or path.suffix == ".log":
             _say(f"Fetched {path}")
     with suppress(FileNotFoundError):
         _unfetched(job).unlink()
@@ -155,7 +155,7 @@ def _finish(jobs: Jobs, record: Any, parcel: JobUpload) -> int:
     return record.driver_exit_code or 1
 
 
-def _fetch(jobs: Jobs, record: Any, parcel: JobUpload) -> list[Path]:
+def _fetch(jobs: Jobs, record: Any, upload: JobUpload) -> list[Path]:
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
         archive, arrived = Path(scratch, "results.zip"), Path(scratch, "results")
         try:
@@ -164,4 +164,4 @@ def _fetch(jobs: Jobs, record: Any, parcel: JobUpload) -> list[Path]:
                 packed.extractall(arrived)
         except (OSError, zipfile.BadZipFile) as error:
             raise Unreachable(f"Can't fetch the results ({error}). The same command tries again.") from error
-        return take_in(arrived, Path("/"), list(parcel.outputs.values()), parcel.caches)
+        return take_in(arrived, Path("/"), list(upload.outputs.values()), upload.caches)

@@ -24,7 +24,7 @@ from pain_cluster.results.store_client import store_settings
 from pain_cluster.running.settings import RunConfig
 
 MODEL_BYTES = 90 << 20  # the dashboard takes 100 MiB at a time, and a working directory goes in one piece
-PARCEL_BYTES = 8 << 30  # the head holds it in memory until the job starts
+UPLOAD_BYTES = 8 << 30  # the head holds it in memory until the job starts
 _WRITTEN = Use.RESULTS | Use.OUTPUT | Use.REUSED
 
 
@@ -55,14 +55,14 @@ class JobUpload:
         self.files = self._input_files() | _mirrored(self._revised_files())
         self.earlier = _mirrored(self._earlier_results())
         size = _size(list((self.files | self.earlier).values()))
-        require(size <= PARCEL_BYTES, f"The files for this job come to {size / 2**30:.1f} GiB, and 8 GiB can be sent.")
+        require(size <= UPLOAD_BYTES, f"The files for this job come to {size / 2**30:.1f} GiB, and 8 GiB can be sent.")
 
     def _existing(self, uses: Use) -> dict[str, Path]:
         paths = {setting.value: _absolute(setting.value) for setting in paths_for(uses, self.points)}
         return {typed: path for typed, path in paths.items() if path.exists()}
 
     def _input_files(self) -> dict[str, Path]:
-        """By their names in the parcel. Of the paper's repository, only what can be read goes."""
+        """By their names in the upload. Of the paper's repository, only what can be read goes."""
         checkouts = {point.materials.source.checkout for point in self.points}
         vectors = [pins.vector_path(point.model.paper_name) for point in self.points if point.model.paper_name]
         files: dict[str, Path] = {}
@@ -142,7 +142,7 @@ def _names(paths: dict[str, Path]) -> dict[str, str]:
 
 
 class ReceivedUpload:
-    """An unpacked parcel on the head. The user's paths for results lie under `mirror`, where they outlive the job."""
+    """An unpacked upload on the head. The user's paths for results lie under `mirror`, where they outlive the job."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -45,7 +45,7 @@ def run(
     parser.add_argument("-h", "--help", action="store_true", help="show this, and stop")
     parser.add_argument("-cd", "--config-dir", help="a folder with config groups of your own")
     parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the settings and stop")
-    parser.add_argument("--delivery", help=argparse.SUPPRESS)  # A submitted job finds its settings there.
+    parser.add_argument("--upload", help=argparse.SUPPRESS)  # A submitted job finds its settings there.
     if sweeps:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values given as KEY=A,B")
     arguments = parser.parse_intermixed_args()
@@ -58,10 +58,10 @@ def run(
             )
             sys.exit()
         compose = partial(settings_for, name, schema, folder=arguments.config_dir)
-        if arguments.delivery:
+        if arguments.upload:
             from actors.submit.job import received
 
-            points = received(arguments.delivery)
+            points = received(arguments.upload)
         else:
             points = list(map(compose, sweep(arguments.overrides, sweeps and arguments.multirun)))
         for key in keys.without_effect(schema, arguments.overrides):

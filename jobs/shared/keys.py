@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import MISSING, Field, asdict, field, fields, is_dataclass, make_dataclass
 from functools import cache, reduce
+from itertools import groupby
 from operator import getitem
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -82,18 +83,22 @@ def as_yaml(settings: Any) -> str:
 
 
 def listing(schema: type, defaults: dict[str, Any]) -> str:
-    """The groups with their choices, then each key with its default and meaning."""
-    own, tree, lines = own_keys(schema), OmegaConf.create(defaults), ["settings, with their defaults:"]
-    # A command's own keys come before those of the groups.
-    for key, declared in sorted(own.items(), key=lambda item: "." in item[0]):
-        default = OmegaConf.select(tree, key, default="???" if "NAME" not in key else declared.default)
-        value = OmegaConf.to_container(default) if OmegaConf.is_config(default) else default
-        shown = "" if value is MISSING or value == "???" else json.dumps(value, ensure_ascii=False).replace('"', "")
-        meaning, choices = declared.metadata.get("description", ""), declared.metadata.get("choices")
-        if key.endswith(".name") and (presets := sorted(file.stem for file in CONF.glob(f"{key[:-5]}/*.yaml"))):
-            lines += ["", *_columns(f"{key[:-5]}=", f"a preset of the keys below: {', '.join(presets)}")]
-        meaning += f" ({', '.join(choices)})" if choices else "" if shown or "NAME" in key else " (required)"
-        lines += _columns(f"{key}={textwrap.shorten(shown, 40, placeholder=' ...')}", meaning)
+    """Each key with its default and meaning. The command's own keys come first, and then those of each group."""
+    tree, lines = OmegaConf.create(defaults), ["settings, with their defaults:"]
+    keys = sorted(own_keys(schema).items(), key=lambda item: "." in item[0])
+    for group, members in groupby(keys, lambda item: item[0].partition(".")[0] if "." in item[0] else ""):
+        lines += [""] * bool(group)
+        if group and len(presets := sorted(file.stem for file in CONF.glob(f"{group}/*.yaml"))) > 1:
+            lines += _columns(f"{group}=", f"a preset of the keys below: {', '.join(presets)}")
+        for key, declared in members:
+            default = OmegaConf.select(tree, key, default=None if declared.default is MISSING else declared.default)
+            value = OmegaConf.to_container(default) if OmegaConf.is_config(default) else default
+            shown, meaning = json.dumps(value, ensure_ascii=False).replace('"', ""), declared.metadata["description"]
+            if not group and defaults[key] == "???":
+                shown, meaning = "", f"{meaning} (required)"
+            if choices := declared.metadata["choices"]:
+                meaning += f" ({', '.join(choices)})"
+            lines += _columns(f"{key}={textwrap.shorten(shown, 40, placeholder=' ...')}", meaning)
     return "\n".join(lines)
 
 

@@ -18,7 +18,7 @@ from support import KIT, case_overrides
 from actors.submit import certificates
 from actors.submit import code as submit_code
 from actors.submit import credentials as submit_credentials
-from actors.submit import upload as submit_parcel
+from actors.submit import upload as submit_upload
 from actors.submit.results import files_under, stamps, take_in, written_since
 from actors.submit.settings import is_submitted
 from actors.submit.upload import JobUpload, ReceivedUpload
@@ -43,11 +43,11 @@ def settings(*overrides):
     return settings_for("launch", ButtonsConfig, [*case_overrides("qwen2"), "cluster=jobs", head, *overrides])
 
 
-def delivered(point, tmp_path, say=print, command="launch"):
-    JobUpload(command, [point], say).write(tmp_path / "parcel.zip", tmp_path / "models")
-    shutil.unpack_archive(tmp_path / "parcel.zip", tmp_path / "parcel")
-    delivery = ReceivedUpload(tmp_path / "parcel")
-    return delivery, delivery.settings(tmp_path / "models")[0]
+def uploaded(point, tmp_path, say=print, command="launch"):
+    JobUpload(command, [point], say).write(tmp_path / "upload.zip", tmp_path / "models")
+    shutil.unpack_archive(tmp_path / "upload.zip", tmp_path / "upload")
+    upload = ReceivedUpload(tmp_path / "upload")
+    return upload, upload.settings(tmp_path / "models")[0]
 
 
 def write(name, text="text"):
@@ -68,7 +68,7 @@ def test_files_open_on_the_head_and_are_recorded_as_typed(tmp_path):
         "materials.source.checkout=clone",
         "out=../run",
     )
-    delivery, there = delivered(point, tmp_path)
+    upload, there = uploaded(point, tmp_path)
     shutil.rmtree(Path.cwd())
     named = (
         there.materials.pairs,
@@ -82,7 +82,7 @@ def test_files_open_on_the_head_and_are_recorded_as_typed(tmp_path):
     for folder, original in ((there.model.adapter, "adapter"), (there.model.path, "model")):
         assert Path(folder).is_relative_to(tmp_path)
         assert {file.name for file in Path(folder).iterdir()} == {f.name for f in (KIT / "qwen2" / original).iterdir()}
-    assert Path(there.out) == delivery.mirror / tmp_path.relative_to("/") / "run"
+    assert Path(there.out) == upload.mirror / tmp_path.relative_to("/") / "run"
     assert there.cluster.name == "existing" and there.materials.summary() == point.materials.summary()
     assert asdict(there) | {"cluster": None} == asdict(point) | {"cluster": None}
     assert pickle.loads(pickle.dumps(there.model.adapter)) == point.model.adapter
@@ -90,28 +90,28 @@ def test_files_open_on_the_head_and_are_recorded_as_typed(tmp_path):
 
 def test_a_folder_named_train_does_not_replace_training(tmp_path):
     write("train/adapter_config.json")
-    assert delivered(settings("model.adapter=train"), tmp_path)[1].model.adapter == "train"
+    assert uploaded(settings("model.adapter=train"), tmp_path)[1].model.adapter == "train"
 
 
 def test_an_adapter_trained_earlier_is_not_trained_again(tmp_path):
     for name in ("this", "another"):
         write(f"outputs/cache/adapters/{name}/{RECORD}", f'{{"revision": "{name}"}}')
-    delivery, _ = delivered(settings("model.adapter=train", "model.revision=this"), tmp_path)
-    assert [file.parent.name for file in files_under([delivery.folder / "results"])] == ["this"]
+    upload, _ = uploaded(settings("model.adapter=train", "model.revision=this"), tmp_path)
+    assert [file.parent.name for file in files_under([upload.folder / "results"])] == ["this"]
 
 
 def test_what_the_user_edited_replaces_the_heads_copy(tmp_path):
     names = [write("outputs/calibrate/qwen2/sheet.csv", "edited"), write("matched.json", "edited")]
-    delivery, there = delivered(settings("design.matched=matched.json"), tmp_path, command="calibrate")
-    copies = [write(delivery.cwd / name, "blank") for name in names]
-    take_in(delivery.folder / "results", delivery.mirror, list(delivery.outputs.values()), delivery.caches)
+    upload, there = uploaded(settings("design.matched=matched.json"), tmp_path, command="calibrate")
+    copies = [write(upload.cwd / name, "blank") for name in names]
+    take_in(upload.folder / "results", upload.mirror, list(upload.outputs.values()), upload.caches)
     assert [copy.read_text() for copy in copies] == ["edited", "edited"] and Path(there.design.matched) == copies[1]
 
 
 def test_a_large_model_stays_and_the_user_is_told(tmp_path, monkeypatch):
-    monkeypatch.setattr(submit_parcel, "MODEL_BYTES", 1000)
+    monkeypatch.setattr(submit_upload, "MODEL_BYTES", 1000)
     said = []
-    assert delivered(settings(), tmp_path, said.append)[1].model.path == str(KIT / "qwen2" / "model")
+    assert uploaded(settings(), tmp_path, said.append)[1].model.path == str(KIT / "qwen2" / "model")
     assert "every node needs it at this path" in said[0]
 
 
@@ -138,19 +138,19 @@ def test_a_run_begun_here_is_finished_there_and_fetched(tmp_path, out, folder):
     here = fill(RunFolder(Path(folder).absolute()), "a", settings=asdict(point))
     write("outputs/cache/vectors/ours.pt", "ours")
     fill(RunFolder("outputs/unrelated"), "z", settings=asdict(point) | {"strength": 9})
-    delivery, _ = delivered(point, tmp_path)
-    places = list(delivery.outputs.values())
-    take_in(delivery.folder / "results", delivery.mirror, places, delivery.caches)
-    assert not (delivery.cwd / "outputs/unrelated").exists()
-    assert (delivery.cwd / "outputs/cache/vectors/ours.pt").exists()
+    upload, _ = uploaded(point, tmp_path)
+    places = list(upload.outputs.values())
+    take_in(upload.folder / "results", upload.mirror, places, upload.caches)
+    assert not (upload.cwd / "outputs/unrelated").exists()
+    assert (upload.cwd / "outputs/cache/vectors/ours.pt").exists()
 
-    there = fill(RunFolder(delivery.cwd / folder), "b")  # by a job whose results were never fetched
+    there = fill(RunFolder(upload.cwd / folder), "b")  # by a job whose results were never fetched
     before = stamps(places)
     fill(there, "c").merge()
-    write(delivery.cwd / "outputs/cache/vectors/ours.pt", "theirs")
-    write(delivery.cwd / "elsewhere.txt")
-    for file in [*written_since(before, places), delivery.cwd / "elsewhere.txt"]:
-        copy = tmp_path / "arrived" / file.relative_to(delivery.mirror)
+    write(upload.cwd / "outputs/cache/vectors/ours.pt", "theirs")
+    write(upload.cwd / "elsewhere.txt")
+    for file in [*written_since(before, places), upload.cwd / "elsewhere.txt"]:
+        copy = tmp_path / "arrived" / file.relative_to(upload.mirror)
         shutil.copyfile(file, write(copy))
     outputs = Path("outputs").absolute()
     assert take_in(tmp_path / "arrived", Path("/"), [here.path, outputs], [outputs / "cache"]) == [here.path]
@@ -182,7 +182,7 @@ def test_the_shipped_project_registers_its_vllm_plugin(tmp_path):
     (project,) = metadata.distributions(path=[str(tmp_path / "site")])
     assert project.name == "pain-cluster" and project.entry_points.select(group="vllm.platform_plugins")
     assert (tmp_path / "site/conf/launch.yaml").exists()
-    assert (tmp_path / "site/pain_cluster/materials/builtin/chats.json").exists()
+    assert (tmp_path / "site/pain_cluster/buttons/builtin/chats.json").exists()
 
 
 def test_a_node_with_other_software_is_refused(monkeypatch):
@@ -229,9 +229,9 @@ def test_the_same_command_for_another_store_is_another_job(monkeypatch):
 
 def test_the_head_trusts_the_users_certificates_as_well_as_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_CA_BUNDLE", write("mine.pem", "mine"))
-    delivery, _ = delivered(settings("out=s3://runs/run"), tmp_path)
+    upload, _ = uploaded(settings("out=s3://runs/run"), tmp_path)
     Path("mine.pem").unlink()
     with pytest.raises(Refusal, match=r"Can't read mine\.pem"):
-        delivered(settings("out=s3://runs/run"), tmp_path)
+        uploaded(settings("out=s3://runs/run"), tmp_path)
     monkeypatch.setenv("AWS_CA_BUNDLE", write("heads.pem", "heads"))
-    assert Path(certificates.trusted(delivery.folder)["AWS_CA_BUNDLE"]).read_text().split() == ["mine", "heads"]
+    assert Path(certificates.trusted(upload.folder)["AWS_CA_BUNDLE"]).read_text().split() == ["mine", "heads"]

@@ -1,0 +1,79 @@
+"""Every use of Ray's private names. Each stands in for something that Ray's public interface lacks.
+
+`tests/integration/cluster/test_ray_internals.py` fails if a new release of Ray changes one.
+"""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ray
+from ray._private import auto_init_hook, ray_constants, utils, worker
+
+
+def set_process_title(title: str) -> None:
+    worker._changeproctitle = lambda *_: nullcontext()  # Otherwise the end of each call would reset it.
+    ray._raylet.setproctitle(title)
+
+
+def raylet_socket() -> str:
+    return worker.global_worker.node.raylet_socket_name
+
+
+def on_loopback() -> AbstractContextManager[object]:
+    """Ray read the variable that decides this when it was imported."""
+    return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def metrics_options(port: int | None) -> dict[str, Any]:
+    return {"_metrics_export_port": port}
+
+
+def room_for_objects() -> int:
+    """The bytes that are free both in memory and in /dev/shm, as Ray counts them."""
+    return min(utils.estimate_available_memory(), utils.get_shared_memory_bytes())
+
+
+def leave_signals_alone() -> None:
+    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+
+
+def never_start_by_itself() -> None:
+    auto_init_hook.enable_auto_connect = False
+
+
+def jobs_client(address: str, timeout: float) -> Any:
+    """Ray's client, with a time limit, and with its authenticated `request` for the routes that it doesn't wrap."""
+    from ray.job_submission import JobSubmissionClient
+
+    class Client(JobSubmissionClient):
+        def request(self, *arguments: Any, **options: Any) -> Any:
+            return super()._do_request(*arguments, **({"timeout": timeout} | options))
+
+        _do_request = request
+
+    with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):  # Otherwise RAY_ADDRESS would win.
+        return Client(address)
+
+
+class HeadStore:
+    """The uploads that the head holds in memory. A `runtime_env` would put them on every node's disk."""
+
+    def __init__(self, address: str | None = None) -> None:
+        """With no address, it uses the connection that a worker has."""
+        self._client = ray._raylet.GcsClient(address=address) if address else worker.global_worker.gcs_client
+
+    def get(self, upload: str) -> bytes | None:
+        return self._client.internal_kv_get(upload.encode(), None)
+
+    def keep(self, upload: str, seconds: int) -> None:
+        self._client.pin_runtime_env_uri(upload, seconds)
+
+    def delete(self, upload: str) -> None:
+        self._client.internal_kv_del(upload.encode(), False, None)
+
+    def log_folder(self) -> Path:
+        head = next(node for node in self._client.get_all_node_info().values() if node.is_head_node)
+        return Path(head.session_dir, "logs")
