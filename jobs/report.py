@@ -22,7 +22,7 @@ class ReportConfig:
 
 def report(config: ReportConfig) -> None:
     from pain_cluster.buttons.analysis.report import Report
-    from pain_cluster.web.site import Site
+    from pain_cluster.buttons.pages.site import Site
 
     results, folder = Report.of(config.runs), Path(config.to).expanduser()
     Site(results).write(folder)

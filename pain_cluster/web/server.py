@@ -1,4 +1,8 @@
-"""The site, made from runs that may still be growing."""
+"""The site, made from runs that may still be growing.
+
+An experiment's `site_pages` module has its `NAVIGATION` links, its `STATIC` folder, and a class
+`LivePages(runs, links)`, whose `files()` gives the same mapping for as long as the runs are unchanged.
+"""
 
 import mimetypes
 import socket
@@ -13,43 +17,35 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 
-from pain_cluster.buttons.analysis import sources
-from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.errors import Refusal
-from pain_cluster.web.site import Site
+from pain_cluster.experiments import supplied
+from pain_cluster.web.static_site import Files
 from pain_cluster.web.templating import STATIC, Link, render
 
 LOOK_SECONDS = 2.0
 
 
 class LiveSite:
-    """Looks at the runs at most every `LOOK_SECONDS`, and reads again only those that have changed."""
+    """Looks at the runs at most every `LOOK_SECONDS`, and makes each file once for as long as they are unchanged."""
 
     def __init__(self, runs: Sequence[str | Path], links: Sequence[Link]) -> None:
-        self._runs, self._links = runs, links
-        self._read: dict[Path, tuple[object, sources.ResultSource]] = {}
+        self._pages = [module.LivePages(runs, links) for module in supplied("site_pages").values()]
         self._lock = threading.Lock()
-        self._site = Site(Report([]), live=True, links=links)
-        self._made: dict[str, bytes] = {}
+        self._files: list[Files] = []
         self._look()
 
     def file(self, path: str) -> bytes | None:
         with self._lock:
             if time.monotonic() >= self._next_look:
                 self._look()
-            site, made = self._site, self._made
-        if path not in made and path in site.files:
-            made[path] = site.files[path]()
+            make, made = next((files[path] for files in self._files if path in files), None), self._made
+        if make and path not in made:
+            made[path] = make()
         return made.get(path)
 
     def _look(self) -> None:
-        paths = sources.find(self._runs)
-        versions = {path: sources.version(path) for path in paths}
-        unchanged = {path: known for path, known in self._read.items() if known[0] == versions.get(path)}
-        if not len(unchanged) == len(versions) == len(self._read):
-            read = {path: unchanged.get(path) or (version, sources.read(path)) for path, version in versions.items()}
-            self._site = Site(Report([read[path][1] for path in paths]), live=True, links=self._links)
-            self._read, self._made = read, {}
+        if (files := [pages.files() for pages in self._pages]) != self._files:
+            self._files, self._made = files, dict[str, bytes]()
         self._next_look = time.monotonic() + LOOK_SECONDS
 
 
@@ -78,7 +74,9 @@ def site_router(runs: Sequence[str | Path], links: Sequence[Link] = ()) -> APIRo
 def create_app(runs: Sequence[str | Path] = (), links: Sequence[Link] = (), **options: Any) -> FastAPI:
     """`links` are added to every page's navigation. `options`, such as `lifespan`, go to FastAPI."""
     app = FastAPI(title="pain-cluster", docs_url=None, redoc_url=None, **options)  # those two load from a CDN
-    app.mount("/static", StaticFiles(directory=STATIC))
+    static = StaticFiles(directory=STATIC)
+    static.all_directories += [module.STATIC for module in supplied("site_pages").values()]
+    app.mount("/static", static)
     app.include_router(site_router(runs, links))
     return app
 

@@ -1,41 +1,33 @@
-"""Every file of the site, by path. `write` puts them in a folder, and the server makes each when it is asked for."""
+"""Every file of the pages, by path. `write` puts them in a folder, and the server makes each when it is asked for."""
 
-import os
-import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pain_cluster import records
 from pain_cluster.buttons.analysis import charts
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
-from pain_cluster.errors import Refusal, require
-from pain_cluster.files import write_json
-from pain_cluster.outputs import json_with, require_output
+from pain_cluster.buttons.pages import browsing
+from pain_cluster.buttons.pages.views import view
 from pain_cluster.stats.drawing import FORMATS, Chart
 from pain_cluster.stats.spreadsheets import as_csv
-from pain_cluster.web import browsing
-from pain_cluster.web.templating import NAVIGATION, STATIC, Link, render
-from pain_cluster.web.views import view
+from pain_cluster.web.static_site import Files, write_site
+from pain_cluster.web.templating import STATIC, Link, render
 
-MANIFEST, MANIFEST_VERSION = "report.json", 1
-Maker = Callable[[], bytes]
+SCRIPTS = Path(__file__).with_name("static")
+NAVIGATION = (
+    Link("Studies", "index.html"),
+    Link("Statistics", "statistics.html"),
+    Link("Findings", "findings.html"),
+    Link("Every test", "tests.html"),
+    Link("Live", "live.html"),
+    Link("Method", "method.html"),
+)
 _PAGES = (*(link.path for link in NAVIGATION), "test.html")
-_IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.js")
-
-
-@dataclass
-class _Manifest:
-    format_version: int
-    files: list[str]
 
 
 class Site:
@@ -50,8 +42,8 @@ class Site:
         self.sweep_charts = {name: charts.sweep_charts(report, series) for name, series in self.series.items()}
 
     @cached_property
-    def files(self) -> dict[str, Maker]:
-        files: dict[str, Maker] = {f"static/{file.name}": file.read_bytes for file in STATIC.iterdir()}
+    def files(self) -> Files:
+        files = {f"static/{file.name}": file.read_bytes for file in (*STATIC.iterdir(), *SCRIPTS.iterdir())}
         for path in _PAGES:
             files[path] = partial(self._page, path)
         if self.report.studies:
@@ -73,26 +65,7 @@ class Site:
         empty = {f"{name}.csv" for name in TABLES} - {f"{name}.csv" for name in self.report.tables()}
         files = {path: make for path, make in self.files.items() if path not in empty}
         inputs = {str(source.path): source.path for source in self.report.sources if source.path.is_file()}
-        require_output("to", folder / MANIFEST, json_with(("format_version", "files")), inputs)
-        earlier = _earlier_files(folder)
-        listed = {folder / path for path in earlier}
-        for path in sorted({*files, *earlier}):
-            require_output("to", folder / path, listed.__contains__, inputs)
-        try:
-            for path in earlier:  # all of them, so that an interrupted report can't mix old numbers with new
-                (folder / path).unlink(missing_ok=True)
-            for emptied in {(folder / path).parent for path in earlier} - {folder}:
-                with suppress(OSError):  # it holds something else as well
-                    emptied.rmdir()
-            write_json(folder / MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})
-            # Charts keep Python busy and tests keep Polars busy, so the two overlap well.
-            data = {path: files.pop(path) for path in list(files) if path.startswith("data/")}
-            with ThreadPoolExecutor(1) as other_thread:
-                written = other_thread.submit(_write, folder, data)
-                _write(folder, files)
-                written.result()
-        except OSError as error:
-            raise Refusal(f"Can't write the report to {folder}: {error.strerror or error}.") from error
+        write_site(folder, files, {*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))}, inputs)
 
     def _page(self, path: str) -> bytes:
         context = {
@@ -119,33 +92,9 @@ class Site:
         return {"studies": studies}
 
 
-def _write(folder: Path, files: dict[str, Maker]) -> None:
-    for path, make in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(make())
-
-
 def _image(chart: Chart, kind: str) -> bytes:
     return chart.images[kind]
 
 
 def _script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
     return browsing.script(path, make())
-
-
-def _earlier_files(folder: Path) -> set[str]:
-    """They are about to be removed, so the list is believed only if a report could have written each of them."""
-    file, advice = folder / MANIFEST, "Choose another to=, or move it."
-    if not file.exists():
-        return set()
-    try:
-        manifest = records.read(_Manifest, file)
-    except Refusal as refusal:
-        raise Refusal(f"{refusal} {advice}") from refusal
-    require(manifest.format_version == MANIFEST_VERSION, f"{file} is from another release. {advice}")
-    at_top = {*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))}
-    for path in manifest.files:
-        fitting = path in at_top or (_IN_FOLDERS.fullmatch(path) and ".." not in Path(path).parts)
-        inside = fitting and Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
-        require(inside, f"{file} lists {path!r}, which is not a file of a report in {folder}. {advice}")
-    return set(manifest.files)

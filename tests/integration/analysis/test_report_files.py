@@ -8,8 +8,8 @@ import pytest
 from small_runs import FILES, FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, write_log, write_run
 
 from pain_cluster.buttons.analysis.report import Report
+from pain_cluster.buttons.pages.site import Site
 from pain_cluster.errors import Refusal
-from pain_cluster.web.site import Site
 
 
 def rows(path):

@@ -14,8 +14,8 @@ from programs import chromium
 from small_runs import FAKE, FREE, NUDGE, OFF, WORKS, ZAP, add_shard, record, with_exact, write_log, write_run
 
 from pain_cluster.buttons.analysis.report import Report
+from pain_cluster.buttons.pages.site import Site
 from pain_cluster.web.server import create_app
-from pain_cluster.web.site import Site
 from pain_cluster.web.templating import Link
 
 HTML = "</script><img src=x onerror=alert(1)>"

@@ -4,7 +4,7 @@ import pytest
 from small_runs import FAKE, FILES, NUDGE, OFF, WORKS, ZAP, record, write_log
 
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.web.site import Site
+from pain_cluster.buttons.pages.site import Site
 
 PAIN, RANDOM, NOTHING = "o", "s", "D"  # each condition's marker
 

@@ -4,7 +4,7 @@ import pytest
 from small_runs import FAKE, FILES, FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, write_log
 
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.web.site import Site
+from pain_cluster.buttons.pages.site import Site
 
 KINDS = ("positive_prompts", "neutral_prompts", "harmful_prompts")
 HARM = "(harm pairs)"
