@@ -31,8 +31,6 @@ _TEMPLATES.filters.update(percent=wording.percent, number=wording.count)
 
 def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
     """The page at `path`, with `links` after the usual ones. All its addresses are relative, so a site can be moved."""
-    root, usual = (
-        "../" * path.count("/"),
-        (link for pages in supplied("site_pages").values() for link in pages.NAVIGATION),
-    )
+    root = "../" * path.count("/")
+    usual = (link for pages in supplied("site_pages").values() for link in pages.NAVIGATION)
     return _TEMPLATES.get_template(template).render(path=path, root=root, navigation=[*usual, *links], **context)
