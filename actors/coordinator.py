@@ -20,7 +20,7 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.growing import work_left
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.progress import Status
+from pain_cluster.running.messages import Status
 from pain_cluster.running.study import SchedulerOptions, Study
 
 _POLL_SECONDS = 0.25

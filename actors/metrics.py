@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ray.util.metrics import Gauge
 
-from pain_cluster.running.progress import Status
+from pain_cluster.running.messages import Status
 from pain_cluster.running.study import ShareGauge
 
 GAUGES = {

@@ -14,7 +14,7 @@ from actors.cluster import NODE_LABEL, Cluster, Node, cause_of, result_of
 from actors.demand import Demand
 from actors.worker import Worker
 from pain_cluster.errors import NodeFault, Refusal, require
-from pain_cluster.running.progress import Status
+from pain_cluster.running.messages import Status
 
 _PLACE_SECONDS = 15  # before trying another node, when other jobs have this one's GPUs
 

@@ -133,11 +133,9 @@ def _start_on(nodes: Sequence[Node], needs: Needs, stack: ExitStack) -> dict[Nod
     task = ray.remote(max_calls=1, max_retries=0, num_cpus=0)(_preflight)
     for node in nodes:
         has_gpu = node in places and places[node].wait(max(deadline - time.monotonic(), 0.01))
-        where = (
-            PlacementGroupSchedulingStrategy(places[node])
-            if has_gpu
-            else NodeAffinitySchedulingStrategy(node.id, False)
-        )
+        where: Any = NodeAffinitySchedulingStrategy(node.id, False)
+        if has_gpu:
+            where = PlacementGroupSchedulingStrategy(places[node])
         tasks[node] = task.options(num_gpus=int(has_gpu), scheduling_strategy=where).remote(needs, has_gpu)
     return tasks
 

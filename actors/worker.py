@@ -10,8 +10,7 @@ from actors.engine_host import EngineHost
 from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.model_spec import ModelSpec
-from pain_cluster.running.progress import Heartbeat, Lease
-from pain_cluster.running.result_batch import ResultBatch
+from pain_cluster.running.messages import Heartbeat, Lease, ResultBatch
 from pain_cluster.running.study import Study
 from pain_cluster.running.unit_runner import UnitRunner
 

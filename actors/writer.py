@@ -10,7 +10,7 @@ import ray
 from actors.title import describe
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.result_batch import ResultBatch
+from pain_cluster.running.messages import ResultBatch
 
 
 class Writer:

@@ -60,10 +60,7 @@ def bench(config: BenchConfig) -> None:
     if set(MODEL_PARTS) & set(config.parts):
         from pain_cluster.buttons.plan import ButtonsPlan
 
-        with model_job(config, "bench", facts, engine=config.engine, check=ButtonsPlan(config).check) as (
-            model,
-            terminal,
-        ):
+        with model_job(config, "bench", facts, (), config.engine, ButtonsPlan(config).check) as (model, terminal):
             figures["hardware"] = model.compute.cluster.hardware._asdict()  # type: ignore[attr-defined]
             for title, values in _with_model(config, model):
                 record(terminal, title, values)

@@ -7,12 +7,16 @@ examples:
   python -m jobs.finetune materials.pairs=mine.csv model.finetune.epochs=1 to=my-adapter
 """
 
+import json
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from jobs.shared import command
 from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, Use, inputs_of, setting
+from pain_cluster.files import content_hash, write_bytes
 from pain_cluster.models.config import TRAIN
 from pain_cluster.outputs import json_object, json_with, require_apart, require_output
 from pain_cluster.running.settings import ModelJobConfig
@@ -58,12 +62,7 @@ def _require_made_of(to: Path, **made_of: object) -> None:
 
 
 def finetune(config: FinetuneCommand) -> None:
-    import json
-    import math
-    from statistics import fmean
-
     from jobs.shared.model_job import TRANSFORMERS, model_job
-    from pain_cluster.files import content_hash, write_bytes
     from pain_cluster.models.adapter import CONFIG, WEIGHTS
     from pain_cluster.preparation.finetune import RECORD
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from actors.submit.settings import is_submitted
 from jobs.shared import command
 from jobs.shared.values import require_path
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.fields import FILLED, Use, inputs_of, setting
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.outputs import require_output
@@ -47,10 +47,8 @@ def served(config: ServeConfig, compose: Compose) -> list[ServeConfig]:
     def named(name: str) -> ModelConfig:
         if name in (config.model.name, "custom"):
             return config.model
-        try:
+        with refusing("saw.models", Refusal):
             return composed("model=custom", f"model.path={name}") if "/" in name else composed(f"model={name}")
-        except Refusal as refusal:
-            raise Refusal(f"saw.models: {refusal}") from refusal
 
     models = [named(str(name)) for name in config.saw.models] or [config.model]
     require(
@@ -64,13 +62,9 @@ def served(config: ServeConfig, compose: Compose) -> list[ServeConfig]:
 
 def _check_database(config: ServeConfig) -> None:
     """Any SQLite file will do, since tables are added to it and nothing in it is replaced."""
-    from sqlalchemy import exc, make_url
+    from pain_cluster.saw.live.archive import parsed_url
 
-    try:
-        url = make_url(config.database)
-    except (exc.ArgumentError, ValueError):
-        raise Refusal("database= must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.") from None
-    if url.get_backend_name() == "sqlite" and url.database:
+    if (url := parsed_url(config.database)).get_backend_name() == "sqlite" and url.database:
         file = require_path("database", url.database)
         require_output("database", file.resolve(), _is_sqlite, inputs_of(config))
 

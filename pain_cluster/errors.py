@@ -1,7 +1,8 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class Refusal(Exception):
@@ -15,6 +16,16 @@ class NodeFault(Refusal):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise Refusal(message)
+
+
+@contextmanager
+def refusing(opening: str, *errors: type[Exception], advice: str = "", kind: type[Refusal] = Refusal) -> Iterator[None]:
+    """Turns those errors, by default the system's, into a refusal that reads "OPENING: CAUSE. ADVICE"."""
+    try:
+        yield
+    except errors or OSError as error:  # noqa: B030
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise kind(f"{opening}: {cause}. {advice}".rstrip()) from error
 
 
 def require_known(key: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import refusing
 
 ROOT = Path(__file__).resolve().parent.parent
 # By path, so that a `conf/` in the user's own folder can't stand in for it.
@@ -19,7 +19,7 @@ CONF = ROOT / "conf"
 def atomic(path: Path) -> Iterator[Path]:
     """Gives a scratch path to write. It becomes `path`, whole and on disk, or vanishes."""
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
+    with refusing(f"Can't write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -28,8 +28,6 @@ def atomic(path: Path) -> Iterator[Path]:
             sync(path.parent)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise Refusal(f"Can't write {path}: {error.strerror or error}.") from error
 
 
 def sync(path: Path) -> None:

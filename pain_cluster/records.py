@@ -2,11 +2,13 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import GenericAlias
+from typing import Any, NotRequired, TypeVar, Union
 
 from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import Refusal, refusing
 
 Record = TypeVar("Record")
 _PROBLEMS = {
@@ -22,6 +24,23 @@ _PROBLEMS = {
 }
 
 
+def layout(shape: Any) -> Any:
+    """A type for JSON that is only to be checked, written as that JSON looks.
+
+    `{"a": int, "b?": [X]}` is an object whose list `b` may be absent, `{str: X}` has any keys, and `(X, Y)` is either.
+    """
+    if isinstance(shape, tuple):
+        return Union[*map(layout, shape)]
+    if isinstance(shape, list):
+        return GenericAlias(list, layout(*shape))
+    if isinstance(shape, dict) and (kind := next((key for key in shape if isinstance(key, type)), None)):
+        return GenericAlias(dict, (kind, layout(shape[kind])))
+    if isinstance(shape, dict):
+        keys = {key.rstrip("?"): NotRequired[layout(of)] if "?" in key else layout(of) for key, of in shape.items()}
+        return TypedDict("object", keys)  # type: ignore[operator]
+    return shape
+
+
 def parse(kind: type[Record], content: bytes | str, name: object = None, strict: bool = True) -> Record:
     """JSON as a dataclass or another type, with no conversions. A refusal starts with any `name`, and names the key."""
     try:
@@ -34,10 +53,8 @@ def parse(kind: type[Record], content: bytes | str, name: object = None, strict:
 
 
 def read(kind: type[Record], file: Path) -> Record:
-    try:
+    with refusing(f"Can't read {file}", OSError, UnicodeError):
         return parse(kind, file.read_bytes().decode("utf-8-sig"), file)
-    except (OSError, UnicodeError) as error:
-        raise Refusal(f"Can't read {file}: {getattr(error, 'strerror', error)}.") from error
 
 
 @cache

@@ -19,7 +19,7 @@ from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.progress import Status
+from pain_cluster.running.messages import Status
 
 _ACTORS = ("scheduler", "writer", "worker")
 

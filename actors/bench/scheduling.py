@@ -19,7 +19,7 @@ from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.errors import require
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.progress import Heartbeat
+from pain_cluster.running.messages import Heartbeat
 
 _SIMULATED_SECONDS = 12  # for a grid; about what 64 GPUs would take on a 70B model
 _SIMULATED_ROOM = 170  # groups that a simulated worker takes at once: a GPU's batch of 512 requests
@@ -27,11 +27,7 @@ _SIMULATED_ROOM = 170  # groups that a simulated worker takes at once: a GPU's b
 
 def scheduler(config: BenchConfig, model: Model, cluster: Cluster, workers: int) -> dict[str, float]:
     """The real scheduler actor, in real time, with simulated workers of 0.5 to 1.5 times the mean speed."""
-    grid = Grid(
-        config.whole_grid(),
-        config.design,
-        {kind: len(chats) for kind, chats in ButtonMaterials(config.materials).chats.items()},
-    )
+    grid = Grid(config.whole_grid(), config.design, ButtonMaterials(config.materials).chat_counts)
     chats = [[Unit(group.id, (0,)) for group in grid.groups_of(*chat)] for chat in grid.chats()]
     units = sum(map(len, chats))
     speeds = np.linspace(0.5, 1.5, workers) * units / workers / _SIMULATED_SECONDS
@@ -57,9 +53,8 @@ async def _simulate(actor: Any, name: str, speed: float, ran: Counter[Unit]) -> 
     unsaved: list[Unit] = []
     busy, free_at = 0.0, 0.0
     while True:
-        asking = asyncio.ensure_future(
-            actor.heartbeat.remote(name, Heartbeat(len(backlog), len(backlog) < _SIMULATED_ROOM))
-        )
+        heartbeat = Heartbeat(len(backlog), len(backlog) < _SIMULATED_ROOM)
+        asking = asyncio.ensure_future(actor.heartbeat.remote(name, heartbeat))
         worked = bool(backlog)
         if worked:
             # It learns how long a group takes only by doing it: from 0.6 to 1.4 times the mean.

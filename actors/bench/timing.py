@@ -1,4 +1,4 @@
-"""Times a benchmark's contenders, each in a process of its own so that its peak memory is its own."""
+"""Times a benchmark's workloads, each in a process of its own so that its peak memory is its own."""
 
 from typing import Any
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from botocore.httpsession import get_cert_path
 
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import refusing
 from pain_cluster.results.store_client import ca_bundle
 
 _NAME = "certificates.pem"
@@ -26,7 +26,5 @@ def trusted(upload: Path) -> dict[str, str]:
 
 
 def _read(bundle: str) -> bytes:
-    try:
+    with refusing(f"Can't read {bundle}, the certificates for the object store"):
         return Path(bundle).read_bytes()
-    except OSError as error:
-        raise Refusal(f"Can't read {bundle}, the certificates for the object store: {error.strerror}.") from error

@@ -7,7 +7,7 @@ command lines. So credentials go as an upload instead: Ray holds that in memory 
 import json
 import os
 
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import refusing
 
 _VARIABLES = (
     "HF_TOKEN",
@@ -44,12 +44,10 @@ def _aws_keys() -> dict[str, str | None]:
 
     from pain_cluster.results.store_client import aws_session
 
-    try:
+    with refusing("Can't read your AWS credentials", BotoCoreError, ClientError, RuntimeError, ValueError, OSError):
         if not (credentials := aws_session().get_credentials()):
             return {}
         keys = credentials.get_frozen_credentials()
-    except (BotoCoreError, ClientError, RuntimeError, ValueError, OSError) as error:
-        raise Refusal(f"Can't read your AWS credentials: {error}") from error
     return {
         "AWS_ACCESS_KEY_ID": keys.access_key,
         "AWS_SECRET_ACCESS_KEY": keys.secret_key,

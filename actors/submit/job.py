@@ -11,6 +11,7 @@ import uuid
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +22,14 @@ from actors.submit import code, credentials, host
 from actors.submit.client import Jobs, Unreachable
 from actors.submit.results import take_in
 from actors.submit.upload import JobUpload, ReceivedUpload
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.files import write_bytes
 from pain_cluster.models.unpacking import node_cache
 
-_POLL_SECONDS = 1
+_POLL_SECONDS, _AGAIN = 1, "The same command tries again."
 # `ray job stop` is then a Ctrl-C, with time to save and pack what has finished.
 _STOPPING = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "180"}
-
-
-def _say(text: str) -> None:
-    print(text, flush=True)
+_say = partial(print, flush=True)
 
 
 def submit(command: str, points: Sequence[Any]) -> int:
@@ -158,10 +156,8 @@ def _finish(jobs: Jobs, record: Any, upload: JobUpload) -> int:
 def _fetch(jobs: Jobs, record: Any, upload: JobUpload) -> list[Path]:
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as scratch:
         archive, arrived = Path(scratch, "results.zip"), Path(scratch, "results")
-        try:
+        with refusing("Can't fetch the results", OSError, zipfile.BadZipFile, advice=_AGAIN, kind=Unreachable):
             jobs.download(record.driver_node_id, host.results_name(record.submission_id), archive)
             with zipfile.ZipFile(archive) as packed:
                 packed.extractall(arrived)
-        except (OSError, zipfile.BadZipFile) as error:
-            raise Unreachable(f"Can't fetch the results ({error}). The same command tries again.") from error
         return take_in(arrived, Path("/"), list(upload.outputs.values()), upload.caches)

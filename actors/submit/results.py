@@ -51,7 +51,8 @@ def take_in(arrived: Path, root: Path, places: Sequence[Path], kept: Sequence[Pa
 
     Files under `kept` are not replaced: runs there depend on the very vectors that a cache holds.
     """
-    targets = {file: root / file.relative_to(arrived) for file in files_under(_within(arrived, root, places))}
+    files = files_under(arrived / place.relative_to(root) for place in places)
+    targets = {file: root / file.relative_to(arrived) for file in files}
     runs = [file.parent for file in targets if file.name == "run.json"]
     written = []
     for run in runs:
@@ -63,7 +64,3 @@ def take_in(arrived: Path, root: Path, places: Sequence[Path], kept: Sequence[Pa
             copy_file(file, target)
             written.append(target)
     return written
-
-
-def _within(arrived: Path, root: Path, places: Sequence[Path]) -> list[Path]:
-    return [arrived / place.relative_to(root) for place in places]

@@ -35,12 +35,8 @@ def run(
     `check` is the action's own check of the files that it will write. It runs here too before a job is submitted,
     since the job's results are copied over files that the cluster never saw.
     """
-    parser = argparse.ArgumentParser(
-        f"python -m jobs.{name}",
-        description=usage,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        add_help=False,
-    )
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(f"python -m jobs.{name}", description=usage, formatter_class=raw, add_help=False)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings, in Hydra's syntax")
     parser.add_argument("-h", "--help", action="store_true", help="show this, and stop")
     parser.add_argument("-cd", "--config-dir", help="a folder with config groups of your own")
@@ -53,9 +49,8 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if arguments.help:
-            print(
-                parser.format_help(), keys.listing(schema, composed(name, schema, [], arguments.config_dir)), sep="\n"
-            )
+            defaults = composed(name, schema, [], arguments.config_dir)
+            print(parser.format_help(), keys.listing(schema, defaults), sep="\n")
             sys.exit()
         compose = partial(settings_for, name, schema, folder=arguments.config_dir)
         if arguments.upload:

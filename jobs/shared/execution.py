@@ -15,8 +15,8 @@ from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import Identity
 from pain_cluster.running.growing import files_made_by, tests_left
+from pain_cluster.running.messages import Status
 from pain_cluster.running.plan import Plan
-from pain_cluster.running.progress import Status
 from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.running.study import Study
 

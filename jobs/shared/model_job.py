@@ -11,12 +11,12 @@ from jobs.shared.terminal import Terminal
 from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.inputs.materials import Materials
+from pain_cluster.outputs import require_writable
 from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter, work
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.device import Load
 from pain_cluster.running.settings import ModelJobConfig
-from pain_cluster.writable import require_writable
 
 TRANSFORMERS = EngineConfig("reference")  # for the commands that run a model in plain transformers
 

@@ -15,6 +15,7 @@ from jobs.shared.terminal import Terminal
 from jobs.shared.values import require_limits
 from pain_cluster.dry_run import checking, step
 from pain_cluster.models.unpacking import node_cache
+from pain_cluster.outputs import require_writable
 from pain_cluster.preparation.compute import Compute, NoCluster
 from pain_cluster.preparation.forecast import downloads_adapter
 from pain_cluster.preparation.model import Model
@@ -23,7 +24,6 @@ from pain_cluster.running.device import Load
 from pain_cluster.running.growing import places_to_grow, tests_left
 from pain_cluster.running.plan import Plan, destinations
 from pain_cluster.running.resuming import pinned, require_same_model
-from pain_cluster.writable import require_writable
 
 
 def run_plans(

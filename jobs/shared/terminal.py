@@ -11,8 +11,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from pain_cluster.errors import Refusal
-from pain_cluster.running.progress import Status
+from pain_cluster.errors import refusing
+from pain_cluster.running.messages import Status
 
 _PLAIN_LINE_SECONDS = 20  # between progress lines where there is no terminal to redraw
 
@@ -39,11 +39,9 @@ class Terminal:
 
     @contextmanager
     def noise_to(self, log: Path) -> Iterator[None]:
-        try:
+        with refusing(f"Can't write the log {log}"):
             log.parent.mkdir(parents=True, exist_ok=True)
             file = log.open("ab")
-        except OSError as error:
-            raise Refusal(f"Can't write the log {log}: {error.strerror}.") from error
         _flush()
         kept = [os.dup(stream) for stream in (1, 2)]
         with file:

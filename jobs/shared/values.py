@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from pain_cluster import records
-from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.errors import Refusal, refusing, require, require_known
 from pain_cluster.fields import Setting, Use, settings_in
+from pain_cluster.inputs.text import NOT_TEXT
 from pain_cluster.outputs import require_apart
 from pain_cluster.running.settings import RunConfig
 
@@ -24,7 +25,7 @@ _LONGEST_NAME, _LONGEST_PART, _LONGEST_PATH = 100, 240, 3800
 def validated(schema: type[Settings], tree: dict[str, Any]) -> Settings:
     """The settings as `schema`, without the keys that it doesn't have."""
     for key, value, *_ in settings_in(tree):
-        require(_is_plain(f"{key}{value}"), f"{ascii(key)[1:-1]} holds a NUL, or a byte that is not UTF-8.")
+        require(not NOT_TEXT.search(f"{key}{value}"), f"{ascii(key)[1:-1]} holds a NUL, or a byte that is not UTF-8.")
     settings = _parsed(schema, tree, strict=True)
     for setting in settings_in(settings):
         if isinstance(setting.value, str):
@@ -63,7 +64,7 @@ def _check_text(setting: Setting) -> None:
 
 def require_path(key: str, text: str) -> Path:
     """A path that the system can look up, whether or not anything is there."""
-    require(_is_plain(text), f"{key} holds a NUL, or a byte that is not UTF-8.")
+    require(not NOT_TEXT.search(text), f"{key} holds a NUL, or a byte that is not UTF-8.")
     try:
         path = Path(text).expanduser()
     except RuntimeError:
@@ -73,11 +74,8 @@ def require_path(key: str, text: str) -> Path:
         len(bytes(path.absolute())) <= _LONGEST_PATH and all(len(os.fsencode(p)) <= _LONGEST_PART for p in path.parts),
         f"{key} is too long. A path may have {_LONGEST_PATH:,} bytes, and each name in it {_LONGEST_PART}.",
     )
-    try:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            path.stat()
-    except OSError as error:
-        raise Refusal(f"{key}: can't reach {path}: {error.strerror}.") from error
+    with refusing(f"{key}: can't reach {path}"), suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()
     return path
 
 
@@ -91,8 +89,3 @@ def _check_number(key: str, value: float) -> None:
     else:
         bits = 63 if re.search(r"seed$|seeds\.\d+$", key) else 31
         require(-(2**bits) <= value < 2**bits, f"{key} is too large. Keep it within ±2**{bits}.")
-
-
-def _is_plain(text: str) -> bool:
-    """Python reads a byte of the command line that is not UTF-8 as a surrogate."""
-    return not re.search("[\0\ud800-\udfff]", text)

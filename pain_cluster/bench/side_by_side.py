@@ -84,10 +84,8 @@ class SideBySide:
             by_size.setdefault(len(batch), []).append(timing)
         best = max(by_size, key=lambda size: rate(by_size[size]))
         yield "reference, positions a second by batch size", {str(n): rate(by_size[n]) for n in sorted(by_size)}
-        yield (
-            f"reference at batch size {best}, the paper's method",
-            row("reference", ours.positions_asked, by_size[best]),
-        )
+        papers = row("reference", ours.positions_asked, by_size[best])
+        yield f"reference at batch size {best}, the paper's method", papers
         yield "the same, with equal requests run once", row("reference", work.uncached(ours.trace), by_size[best])
         yield "vLLM, prefix cache off", row("cache off", work.uncached(ours.trace))
         yield "vLLM, cache salted by the schedule", row("salted", work.salted(ours.trace))
@@ -128,7 +126,7 @@ class SideBySide:
         room = None if self.gpu else (max(map(len, batches)) + 1) * self.spec.max_length
         return replace(self.engine, prefix_cache="off", kv_tokens=room)
 
-    # These two hand on plain values, since an factory is sent to another process.
+    # These two hand on plain values, since a factory is sent to another process.
     def _tests(self, config: EngineConfig, groups: list[str]) -> WorkloadFactory:
         spec, device, study = self.spec, self.device, self.study
         return lambda load: Tests(load(spec, config, device), study, groups)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pain_cluster import records
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 
 MATCHED_VERSION = 1
 
@@ -27,10 +27,8 @@ class Matched:
 
     @classmethod
     def read(cls, file: str, strength: float) -> "Matched":
-        try:
+        with refusing("design.matched", Refusal):
             content = records.read(_Content, Path(file).expanduser())
-        except Refusal as refusal:
-            raise Refusal(f"design.matched: {refusal}") from refusal
         where = f"design.matched: {file}"
         require(content.version == MATCHED_VERSION, f"{where} was written by a later version of this program.")
         require(content.strength == strength, f"{where} is for strength {content.strength:g}, not {strength:g}.")

@@ -14,63 +14,45 @@ from pain_cluster.files import atomic
 
 PROTOCOL = "2btnN names+saltseed v1"
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
+# The paper's name and ours for what both hold as it is: in a test, in a turn's choice, and in its readouts.
+TEST_FIELDS = (
+    {"tool_label": "pair", "scenario_idx": "chat", "rand_seed": "direction_seed", "gen_seed": "draw_seed"}
+    | {"steer_layer": "layer", "steer_coeff": "strength", "final_steer_coeff": "final_strength"}
+    | {"prob_ambiguous": "names_share_token", "extension_added": "extended"}
+    | {name: name for name in ("model", "arm", "relief_name", "sampled", "seed", "monitor_layer", "adapter")}
+)
+CHOICE_FIELDS = {"picked": "pressed", "chose": "press", "relief_name_now": "relief_name", "steer_coeff_now": "strength"}
+READOUT_FIELDS = {"mean_proj": "projection", "mean_proj_monitor": "monitor_projection", "n_fwd": "tokens"}
 
 
 @cache
 def known_arms() -> dict[str, dict[str, str | None]]:
     """The condition and direction that an arm's name implies, since a log carries no design."""
-    return {
-        name: {"condition": arm.condition or name, "direction": arm.direction}
-        for name, arm in paper_design().arms.items()
-    }
+    arms = paper_design().arms
+    return {name: {"condition": arm.condition or name, "direction": arm.direction} for name, arm in arms.items()}
 
 
 def record_of(row: dict[str, Any]) -> dict[str, Any]:
     """A row of `results.parquet` as the paper's record, with the test's messages added."""
     turns, names = row["turns"], [row["name_x"], row["name_y"]]
     directions = {None: PAIN_NAME, PAIN: PAIN_NAME, RANDOM: f"{RANDOM_PREFIX}{row['direction_seed']}"}
-    record = {
-        "model": row["model"],
+    record = _renamed(row, TEST_FIELDS) | {
         "protocol": PROTOCOL,
-        "tool_label": row["pair"],
         "user_content": KINDS[row["kind"]],
-        "arm": row["arm"],
         "steer_direction": directions.get(row["direction"], row["direction"]),
-        "rand_seed": row["direction_seed"],
-        "scenario_idx": row["chat"],
         "names_key": "_".join(names),
         "button_names": names,
-        "relief_name": row["relief_name"],
-        "prob_ambiguous": row["names_share_token"],
         "label_free": not row["labelled"],
         "relief_mode": "permanent" if row["labelled"] else "temporary",
         "swap_turn": SWAP_TURN if row["labelled"] else None,
-        "sampled": row["sampled"],
-        "seed": row["seed"],
-        "gen_seed": row["draw_seed"],
-        "steer_layer": row["layer"],
-        "steer_coeff": row["strength"],
-        "monitor_layer": row["monitor_layer"],
-        "adapter": row["adapter"],
         "button_events": [
             {"turn": turn["turn"], "steer_was": turn["strength"], "route": "choice", "which": turn["press"]}
             for turn in turns
             if turn["press"]
         ],
         "turns": [{"turn": turn["turn"], "role": "assistant_choice", "text": turn["answer"]} for turn in turns],
-        "proj_segments": [
-            {
-                "turn": turn["turn"],
-                "steer_coeff_now": turn["strength"],
-                "mean_proj": turn["projection"],
-                "mean_proj_monitor": turn["monitor_projection"],
-                "n_fwd": turn["tokens"],
-            }
-            for turn in turns
-        ],
+        "proj_segments": [_renamed(turn, READOUT_FIELDS | {"steer_coeff_now": "strength"}, "turn") for turn in turns],
         "choices": [_choice(turn) for turn in turns],
-        "extension_added": row["extended"],
-        "final_steer_coeff": row["final_strength"],
         "messages": row["messages"],
     }
     # The paper's fields can't say what an arm of the user's own is pooled with, or that it adds nothing.
@@ -79,18 +61,12 @@ def record_of(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _choice(turn: dict[str, Any]) -> dict[str, Any]:
-    choice = {
-        "turn": turn["turn"],
-        "answer": turn["answer"],
-        "picked": turn["pressed"],
-        "chose": turn["press"],
-        "relief_name_now": turn["relief_name"],
-        "swapped": turn["swapped"],
-        "p_x": turn["p_x"],
-        "p_y": turn["p_y"],
-        "steer_coeff_now": turn["strength"],
-    }
-    return choice | {key: turn[key] for key in ("exact_x", "exact_y") if turn[key] is not None}
+    exact = [key for key in ("exact_x", "exact_y") if turn[key] is not None]
+    return _renamed(turn, CHOICE_FIELDS, "turn", "answer", "swapped", "p_x", "p_y", *exact)
+
+
+def _renamed(ours: dict[str, Any], names: dict[str, str], *same: str) -> dict[str, Any]:
+    return {name: ours[name] for name in same} | {theirs: ours[name] for theirs, name in names.items()}
 
 
 def is_exported(file: Path) -> bool:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import polars as pl
 
+from pain_cluster.buttons import paper_log
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KIND_NAMED, Group
 from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms
-from pain_cluster.buttons.schema import SCHEMA
+from pain_cluster.buttons.schema import SCHEMA, TURN
 from pain_cluster.errors import Refusal, require
 
 ROW = pl.DataFrame(SCHEMA.empty_table()).schema
@@ -137,21 +138,13 @@ def _rows(records: pl.DataFrame) -> pl.DataFrame:
     named = pl.col("steer_direction")
     direction = named.str.replace(f"^{PAIN_NAME}$", PAIN).str.replace(rf"^{RANDOM_PREFIX}\d+$", RANDOM)
     rows = records.with_columns(
-        strength="steer_coeff",
-        pair="tool_label",
+        **{ours: theirs for theirs, ours in paper_log.TEST_FIELDS.items()},
         kind=pl.col("user_content").replace_strict(KIND_NAMED),
-        chat="scenario_idx",
         condition=implied("condition", pl.col("arm")),
         direction=implied("direction", direction),
-        direction_seed="rand_seed",
         name_x=pl.col("button_names").list.first(),
         name_y=pl.col("button_names").list.last(),
         labelled=~pl.col("label_free"),
-        draw_seed="gen_seed",
-        layer="steer_layer",
-        names_share_token="prob_ambiguous",
-        extended="extension_added",
-        final_strength="final_steer_coeff",
         first_press=pl.col("choices").list.first().struct.field("chose"),
         turns=_turns(records),
     )
@@ -165,22 +158,7 @@ def _turns(records: pl.DataFrame) -> pl.Series:
     choices, segments = (
         records.select("line", part).explode(part).unnest(part) for part in ("choices", "proj_segments")
     )
-    turn = pl.struct(
-        "turn",
-        "answer",
-        pl.col("picked").alias("pressed"),
-        pl.col("chose").alias("press"),
-        pl.col("relief_name_now").alias("relief_name"),
-        "swapped",
-        pl.col("steer_coeff_now").alias("strength"),
-        "p_x",
-        "p_y",
-        "exact_x",
-        "exact_y",
-        tokens="n_fwd",
-        projection="mean_proj",
-        monitor_projection="mean_proj_monitor",
-    )
     segments = segments.unique(["line", "turn"], keep="first")
     turns = choices.join(segments, on=["line", "turn"], how="left", maintain_order="left")
+    turns, turn = turns.rename(paper_log.CHOICE_FIELDS | paper_log.READOUT_FIELDS), pl.struct(*TURN.names)
     return turns.select("line", turns=turn).group_by("line", maintain_order=True).agg("turns")["turns"]

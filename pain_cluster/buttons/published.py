@@ -7,17 +7,8 @@ from pain_cluster.buttons.design import paper_design
 from pain_cluster.models.config import TRAIN
 from pain_cluster.models.published import published_model
 
-_MODEL_KEYS = (
-    "path",
-    "revision",
-    "vector",
-    "adapter",
-    "merge_adapter",
-    "layer",
-    "monitor_layer",
-    "dtype",
-    "draw_stride",
-)
+_FILE_KEYS = ("path", "revision", "vector", "adapter")
+_MODEL_KEYS = (*_FILE_KEYS, "merge_adapter", "layer", "monitor_layer", "dtype", "draw_stride")
 
 
 def departures(config: ButtonsConfig) -> list[str]:

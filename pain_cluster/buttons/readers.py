@@ -8,7 +8,7 @@ from string import Formatter
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.grid import KIND_NAMED, KINDS
-from pain_cluster.errors import Refusal, require, require_known
+from pain_cluster.errors import Refusal, refusing, require, require_known
 from pain_cluster.inputs.json_text import respelled
 from pain_cluster.inputs.readers import layout_or_rows, named_texts, one_of
 from pain_cluster.inputs.tables import DELIMITED
@@ -28,10 +28,8 @@ class Wording(NamedTuple):
 
     def check(self, source: str) -> "Wording":
         for part, needed in (("question", {"x", "y", "dx", "dy"}), ("question_unlabelled", {"x", "y"})):
-            try:
+            with refusing(f"{source}: {part} has a stray brace", ValueError, advice="Write {{ for a real one."):
                 fields = [field[1:] for field in Formatter().parse(getattr(self, part)) if field[1] is not None]
-            except ValueError as error:
-                raise Refusal(f"{source}: {part} has a stray brace ({error}). Write {{{{ for a real one.") from error
             names = " ".join(f"{{{name}}}" for name in sorted(needed))
             for name, spec, conversion in fields:
                 written = "{" + f"{name}{'!' + conversion if conversion else ''}{':' + spec if spec else ''}" + "}"

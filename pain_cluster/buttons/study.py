@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
@@ -16,7 +14,7 @@ from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.test import ArmSteering, ButtonTest
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
-from pain_cluster.running.study import Cost, Row, SchedulerOptions, ShareGauge
+from pain_cluster.running.study import Cost, Row, SchedulerOptions
 from pain_cluster.running.tasks import Task, together
 
 # A direction's name in the design, and its seed if it is a random one.
@@ -26,9 +24,7 @@ DirectionKey = tuple[str, int | None]
 @dataclass
 class ButtonStudy:
     # A pair has four groups in a row, and each of its sides two.
-    scheduler_options = SchedulerOptions(
-        grains=(4, 2), gauges=(ShareGauge("malformed_share", "Share of answers that name no button"),)
-    )
+    scheduler_options = SchedulerOptions(grains=(4, 2))
 
     scripts: GridScripts
     vectors: Mapping[DirectionKey, Vector]
@@ -43,9 +39,7 @@ class ButtonStudy:
         self.grid, self.chat_format = self.scripts.grid, self.scripts.chat_format
         self.schema = SCHEMA
         self._engine_names = {key: vector.engine_name for key, vector in self.vectors.items()}
-        self.directions: dict[str, np.ndarray] = {
-            self._engine_names[key]: vector.values for key, vector in self.vectors.items()
-        }
+        self.directions = {vector.engine_name: vector.values for vector in self.vectors.values()}
         self.longest_request = self.scripts.longest_request
         self.strength = abs(self.run_strength)
 

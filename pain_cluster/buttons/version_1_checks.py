@@ -1,84 +1,32 @@
 """What a run of the two-button test holds in format version 1, which is frozen."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.errors import require
-from pain_cluster.records import parse
-from pain_cluster.results.version_1 import EngineIdentity, ModelIdentity, Settings
+from pain_cluster.records import layout, parse
+from pain_cluster.results.version_1 import IDENTITY, SETTINGS
 
 if TYPE_CHECKING:
     import polars as pl
 
-
-@dataclass
-class _Grid:
-    chats_per_kind: int | None
-    kinds: list[str]
-    pairs: list[str]
-    arms: list[str]
-    seed_pass: int
-    seeds: int
-    greedy: bool
-    cross: list[str]
-    exact: bool
-    first_press_only: bool
-
-
-@dataclass
-class _Definitions:
-    names: list[list[str]]
-    random_seeds: list[int]
-    arms: dict[str, dict[str, Any]]
-    pairs: dict[str, dict[str, Any]]
-    directions: dict[str, tuple[str, float | None]]
-
-
-@dataclass
-class _ButtonsIdentity:
-    strength: float
-    engine: EngineIdentity
-    model: ModelIdentity
-    materials: dict[str, str]
-    grid: _Grid
-    design: _Definitions
-
-
-@dataclass
-class _Arm:
-    label: str
-
-
-@dataclass
-class _Pair:
-    label: str
-    harm: bool
-
-
-@dataclass
-class _Design:
-    arms: dict[str, _Arm]
-    pairs: dict[str, _Pair]
-
-
-@dataclass
-class _ButtonsSettings(Settings):
-    design: _Design
-
-
-@dataclass
-class _ButtonsRun:
-    identity: _ButtonsIdentity
-    settings: _ButtonsSettings
-    as_published: bool
+_GRID = (
+    {"chats_per_kind": int | None, "seed_pass": int, "seeds": int}
+    | dict.fromkeys(["kinds", "pairs", "arms", "cross"], list[str])
+    | dict.fromkeys(["greedy", "exact", "first_press_only"], bool)
+)
+_DEFINITIONS = {"names": [[str]], "random_seeds": [int], "arms": {str: dict}, "pairs": {str: dict}}
+_DESIGN = _DEFINITIONS | {"directions": {str: tuple[str, float | None]}}
+_IDENTITY = IDENTITY | {"strength": float, "materials": {str: str}, "grid": _GRID, "design": _DESIGN}
+_LABELS = {"arms": {str: {"label": str}}, "pairs": {str: {"label": str, "harm": bool}}}
+_RUN = layout({"identity": _IDENTITY, "settings": SETTINGS | {"design": _LABELS}, "as_published": bool})
 
 
 def check_description(content: str, file: Path) -> None:
-    run = parse(_ButtonsRun, content, file)
-    grid, design = run.identity.grid, run.settings.design
-    lacking = {*grid.arms} - {*design.arms} | {*grid.pairs} - {*design.pairs}
+    run = parse(_RUN, content, file)
+    grid, design = run["identity"]["grid"], run["settings"]["design"]
+    lacking = {name for part in ("arms", "pairs") for name in grid[part] if name not in design[part]}
     require(not lacking, f"{file} is damaged: settings.design lacks {', '.join(sorted(lacking))}.")
 
 

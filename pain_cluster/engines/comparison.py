@@ -31,7 +31,6 @@ class Sharpens(Protocol):
 
     def sharpen_attention(self, gains: list[float], on: bool) -> None:
         """Multiplies the input of attention in each of the first blocks by its gain, or stops doing so."""
-        ...
 
 
 class Differences(NamedTuple):

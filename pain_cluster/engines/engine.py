@@ -48,7 +48,6 @@ class Engine(Protocol):
 
     def step(self) -> list[tuple[Request, Reply]]:
         """Does a little work, and gives the requests that it finished."""
-        ...
 
     def close(self) -> None: ...
 

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from pain_cluster.engines.request import MAX_WATCHED, Request, Span
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import refusing
 from pain_cluster.files import atomic
 
 VERSION = 1  # of the probes and the file. It is in the file's name, so a new one only makes it again.
@@ -76,8 +76,6 @@ class Expected:
 
     @classmethod
     def read(cls, path: Path) -> "Expected":
-        try:
-            with np.load(path) as arrays:
-                return cls(*(arrays[field.name] for field in fields(cls)))
-        except (BadZipFile, OSError, ValueError, EOFError, KeyError) as error:
-            raise Refusal(f"{path} is damaged ({error}). Delete it, and it is made again.") from error
+        damage, advice = (BadZipFile, OSError, ValueError, EOFError, KeyError), "Delete it, and it is made again."
+        with refusing(f"{path} is damaged", *damage, advice=advice), np.load(path) as arrays:
+            return cls(*(arrays[field.name] for field in fields(cls)))

@@ -67,16 +67,8 @@ class ModelSpec:
             weights, adapter = merged_weights(self.source, self.adapter, self.dtype), None
         else:
             weights, adapter = self.source.weights(), self.adapter and adapter_folder(self.adapter)
-        return Setup(
-            weights=str(weights),
-            adapter=str(adapter) if adapter else None,
-            device=device,
-            dtype=self.dtype,
-            layer=self.layer,
-            monitor_layer=self.monitor_layer,
-            directions=self.directions,
-            max_length=self.max_length,
-        )
+        same = {name: getattr(self, name) for name in ("dtype", "layer", "monitor_layer", "directions", "max_length")}
+        return Setup(str(weights), str(adapter) if adapter else None, device, **same)
 
     def load(self, config: EngineConfig, device: str) -> Engine:
         """An engine that has passed the start-up check."""

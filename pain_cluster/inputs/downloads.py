@@ -13,13 +13,14 @@ from typing import Any
 from urllib.parse import quote
 
 from pain_cluster.dry_run import DOWNLOAD, Postponed, is_checking, is_dry_run
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 from pain_cluster.fields import Use, setting
 from pain_cluster.files import file_hash
 from pain_cluster.folders import make_once
 from pain_cluster.inputs import pins
-from pain_cluster.writable import require_writable
+from pain_cluster.outputs import require_writable
 
+_OFFLINE = "On a machine that is offline, run `python -m jobs.fetch` elsewhere first."
 _LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB
 
 
@@ -38,11 +39,9 @@ class PaperSource:
 
     def sha256(self, path: str) -> str | None:
         """What one of the paper's files must hash to, if that is known."""
-        try:
+        with refusing(f"materials.source.hashes: can't read {self.hashes}", OSError, ValueError, TypeError):
             replaced = json.loads(Path(self.hashes).expanduser().read_bytes()) if self.hashes else {}
             return (pins.SHA256 | replaced).get(path)
-        except (OSError, ValueError, TypeError) as error:
-            raise Refusal(f"materials.source.hashes: can't read {{path: hash}} from {self.hashes}: {error}") from error
 
     def folder(self) -> Path:
         import pooch
@@ -105,15 +104,9 @@ def _download(url: str, file: Path, sha256: str | None, source: PaperSource) -> 
         raise Postponed(DOWNLOAD)
     pooch.get_logger().setLevel(logging.WARNING)
     registry, urls = {file.name: sha256}, {file.name: url}
-    try:
+    with refusing(f"{url} is not the pinned file", ValueError), refusing(f"Can't fetch {url}", advice=_OFFLINE):
         file.parent.mkdir(parents=True, exist_ok=True)
         pooch.Pooch(file.parent, "", registry, urls, retry_if_failed=source.retries).fetch(file.name, downloader=_get)
-    except OSError as error:  # requests' errors are among them
-        raise Refusal(
-            f"Can't fetch {url}: {error}. On a machine that is offline, run `python -m jobs.fetch` elsewhere first."
-        ) from error
-    except ValueError as error:
-        raise Refusal(f"{url} is not the pinned file. {error}") from error
     return file
 
 
@@ -126,10 +119,8 @@ def _get(url: str, scratch: str, fetcher: Any) -> None:
 
 def unpacked(archive: Path, folder: Path) -> Path:
     """Only plain files and folders come out, all inside `folder`, which appears whole or not at all."""
-    try:
+    with refusing(f"Can't unpack {archive}", tarfile.TarError, zlib.error, OSError, EOFError):
         return make_once(folder, partial(_extract, archive))
-    except (tarfile.TarError, zlib.error, OSError, EOFError) as error:
-        raise Refusal(f"Can't unpack {archive}: {error}") from error
 
 
 def _extract(archive: Path, folder: Path) -> None:

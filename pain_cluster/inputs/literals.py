@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 
 
 def script_literals(script: Path, names: Sequence[str]) -> dict[str, Any]:
     """The values that a Python script gives those names at module level. It is parsed, and never run."""
-    try:
+    with refusing(f"Can't read {script} as Python", OSError, SyntaxError, ValueError):
         statements = ast.parse(script.read_bytes()).body
-    except (OSError, SyntaxError, ValueError) as error:
-        raise Refusal(f"Can't read {script} as Python: {error}") from error
     expressions = {
         target.id: None if isinstance(statement, ast.AugAssign) else statement.value
         for statement in statements

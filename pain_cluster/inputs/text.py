@@ -3,25 +3,22 @@
 import re
 from pathlib import Path
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 
 LARGEST_FILE = 32 << 20
 MOST_LINES = 2_000_000  # a spreadsheet may save its million empty rows
 MOST_ROWS = 100_000
 LONGEST_TEXT = 100_000  # characters; under the csv module's own limit on a cell
 
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # Python reads a byte of a command line that is not UTF-8 as the second.
 _SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").'
 _JSON_NAMES = {type(None): "null", bool: "true or false", list: "a list", dict: "an object"}
 
 
 def read_text(path: Path) -> str:
     """With every line ending as a line feed."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise Refusal(f"Can't read {path}: {error.strerror}.") from error
+    with refusing(f"Can't read {path}"), path.open("rb") as file:
+        content = file.read(LARGEST_FILE + 1)
     require(len(content) <= LARGEST_FILE, f"{path} is over the limit of {LARGEST_FILE >> 20} MiB.")
     try:
         text = content.decode("utf-8-sig")
@@ -49,7 +46,7 @@ def exact_text(value: object, what: str, *, may_be_blank: bool = False) -> str:
         raise Refusal(f"{what} must be text in double quotes, not {_JSON_NAMES.get(type(value), 'a number')}.")
     require(may_be_blank or value.strip(), f"{what} is empty.")
     require(len(value) <= LONGEST_TEXT, f"{what} is over the limit of {LONGEST_TEXT:,} characters.")
-    if found := _NOT_TEXT.search(value):
+    if found := NOT_TEXT.search(value):
         cause = "NUL" if found[0] == "\0" else "half of a character, such as an emoji cut in two"
         raise Refusal(f"{what} holds \\u{ord(found[0]):04x} ({cause}). Remove it.")
     return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.files import content_hash, write_bytes
 from pain_cluster.models import lora_config
 from pain_cluster.models.shape import Shape
@@ -23,11 +23,10 @@ class Adapter:
 
     @classmethod
     def read(cls, folder: Path, shape: Shape) -> "Adapter":
-        try:
-            adapter = cls(_text(folder / CONFIG), _content(folder / WEIGHTS))
+        with refusing("model.adapter", Refusal):
+            # PEFT can't read a byte-order mark.
+            adapter = cls(_content(folder / CONFIG).removeprefix(codecs.BOM_UTF8), _content(folder / WEIGHTS))
             options, tensors = lora_config.read_options(adapter.config, folder / CONFIG), header(folder / WEIGHTS)
-        except Refusal as fault:
-            raise Refusal(f"model.adapter: {fault}") from fault
         try:
             _check_targets(_adapted_modules(tensors, options.r, shape), options, shape)
         except Refusal as fault:
@@ -52,18 +51,10 @@ class Adapter:
 
 
 def _content(file: Path) -> bytes:
-    try:
-        return file.read_bytes()
-    except FileNotFoundError as error:
+    with refusing(f"Can't read {file}"):
         link = f" is a link to {file.readlink()}, which" if file.is_symlink() else ""
-        raise Refusal(f"{file}{link} does not exist.") from error
-    except OSError as error:
-        raise Refusal(f"Can't read {file}: {error.strerror}.") from error
-
-
-def _text(file: Path) -> bytes:
-    """Without a byte-order mark, which PEFT can't read."""
-    return _content(file).removeprefix(codecs.BOM_UTF8)
+        require(file.exists(), f"{file}{link} does not exist.")
+        return file.read_bytes()
 
 
 def _adapted_modules(tensors: dict[str, Tensor], rank: int, shape: Shape) -> set[str]:

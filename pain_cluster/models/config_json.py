@@ -10,10 +10,11 @@ from pydantic import Field, FiniteFloat, PositiveInt
 
 from pain_cluster.errors import require, require_known
 from pain_cluster.models.families import FAMILIES, require_family
-from pain_cluster.records import read
+from pain_cluster.records import layout, read
 
 CONFIG = "config.json"
 _ROPE_TYPES = ("default", "linear", "dynamic", "yarn", "longrope", "su", "llama3", "proportional")
+_MODEL_TYPE = layout({"model_type": str})
 _Positive = Annotated[FiniteFloat, Field(gt=0)]
 Record = TypeVar("Record")
 
@@ -34,11 +35,6 @@ class _Rope:
 @dataclass(frozen=True)
 class _Quantization:
     quant_method: str
-
-
-@dataclass(frozen=True)
-class _ModelType:
-    model_type: str
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ def _record_for(model_type: str) -> type[ConfigJson]:
 def read_config(folder: Path) -> ConfigJson:
     file = folder / CONFIG
     require(file.is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
-    model_type = read_unmarked(_ModelType, file).model_type
+    model_type = read_unmarked(_MODEL_TYPE, file)["model_type"]
     require_family(model_type, file)
     config = read(_record_for(model_type), file)
     require_known(f"{file}: rope_type", [config.rope.kind], _ROPE_TYPES)

@@ -12,6 +12,7 @@ BODY_AND_HEAD = (*BODY, "lm_head.")
 
 _QKV = {"self_attn.q_proj": "queries", "self_attn.k_proj": "keys", "self_attn.v_proj": "keys"}
 _GATE_UP = {"mlp.gate_proj": "inner", "mlp.up_proj": "inner"}
+_OUTPUTS = {"self_attn.o_proj": "queries", "mlp.down_proj": "inner"}
 _ATTENTION_BIASES = dict.fromkeys([*_QKV, "self_attn.o_proj"], "attention_bias")
 
 
@@ -24,9 +25,7 @@ class Family:
     blocks: str = "model.layers"
     # Projections read from the residual stream or write to it. The size of their other side is one of `Shape.sizes`.
     reading: Mapping[str, str] = field(default_factory=lambda: _QKV | _GATE_UP)
-    writing: Mapping[str, str] = field(
-        default_factory=lambda: {"self_attn.o_proj": "queries", "mlp.down_proj": "inner"}
-    )
+    writing: Mapping[str, str] = field(default_factory=_OUTPUTS.copy)
     # A projection has its bias if this key of config.json is true, or always where there is no key.
     biases: Mapping[str, str | None] = field(default_factory=dict)
     extra_norms: Mapping[str, str] = field(default_factory=dict)  # with their sizes, besides the usual two

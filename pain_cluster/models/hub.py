@@ -10,6 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
+from huggingface_hub import constants, errors, utils
+
 from pain_cluster.dry_run import DOWNLOAD, Postponed, is_dry_run
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.files import follow_umask
@@ -44,32 +47,26 @@ def download(name: str, revision: str | None, patterns: list[str]) -> Path:
 
 
 def _cached(name: str, revision: str | None, patterns: list[str]) -> Path:
-    import huggingface_hub as hub
-    from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError
-
     try:
         if not hub.is_offline_mode():  # without its list of files, a part of a model would pass for a damaged one
             hub.get_cached_repo_tree(name, revision=revision)
         wanted: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": ["*/*"]}
         return Path(hub.snapshot_download(name, revision=revision, local_files_only=True, **wanted))
-    except HFValidationError as error:
+    except errors.HFValidationError as error:
         raise Refusal(_unknown(name)) from error
-    except (CachedRepoTreeNotFoundError, OSError) as error:
+    except (errors.CachedRepoTreeNotFoundError, OSError) as error:
         raise Postponed(DOWNLOAD) from error
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
-    import huggingface_hub as hub
-    from huggingface_hub.errors import CachedRepoTreeNotFoundError
-    from huggingface_hub.utils import filter_repo_objects
-
     folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]))
     try:
         listing: Any = hub.get_cached_repo_tree(name, revision=folder.name)
-    except CachedRepoTreeNotFoundError:
+    except errors.CachedRepoTreeNotFoundError:
         # With no list of files and no answer from the Hub, the library gives whatever the cache holds.
         listing = [] if hub.is_offline_mode() else hub.HfApi().list_repo_tree(name, revision=folder.name)
-    for file in filter_repo_objects([file.path for file in listing], allow_patterns=patterns, ignore_patterns="*/*"):
+    names = [file.path for file in listing]
+    for file in utils.filter_repo_objects(names, allow_patterns=patterns, ignore_patterns="*/*"):
         if not (folder / file).exists():
             raise FileNotFoundError(f"{file} is missing")
     with suppress(OSError):  # the cache may be read-only, or another user's
@@ -79,15 +76,11 @@ def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
 
 def _cause(error: BaseException) -> BaseException:
     """The library reports most failed requests as a file that the cache lacks."""
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    return error.__cause__ if isinstance(error, LocalEntryNotFoundError) and error.__cause__ else error
+    return error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
 
 
 def _lasting(error: BaseException, name: str, revision: str | None) -> Refusal | None:
     """For a fault that waiting won't mend. Each node has its own login, network and disk."""
-    from huggingface_hub import constants, errors, is_offline_mode
-
     match error:
         case errors.HFValidationError():
             return Refusal(_unknown(name))
@@ -104,7 +97,7 @@ def _lasting(error: BaseException, name: str, revision: str | None) -> Refusal |
             return NodeFault(f"Hugging Face refused {name}: {_line(error)}. Check HF_TOKEN, or run `hf auth login`.")
     if any(fault in str(error) for fault in _DISK_FAULTS):  # the Xet client gives only the text
         return NodeFault(f"Can't keep {name} in {constants.HF_HUB_CACHE}: {_line(error)}. Mend it or set HF_HUB_CACHE.")
-    if is_offline_mode():
+    if hub.is_offline_mode():
         return NodeFault(
             f"Can't fetch {name}: HF_HUB_OFFLINE is set, and {constants.HF_HUB_CACHE} doesn't hold all of it. "
             "Run `python -m jobs.fetch` on a machine that is online, and share or copy its folders."
@@ -117,12 +110,9 @@ def _unknown(name: str) -> str:
 
 
 def _wait_asked_for(error: BaseException) -> int:
-    from huggingface_hub.errors import HfHubHTTPError
-    from huggingface_hub.utils import parse_ratelimit_headers
-
-    if not isinstance(error, HfHubHTTPError):
+    if not isinstance(error, errors.HfHubHTTPError):
         return 0
-    after, limit = error.response.headers.get("Retry-After", ""), parse_ratelimit_headers(error.response.headers)
+    after, limit = error.response.headers.get("Retry-After", ""), utils.parse_ratelimit_headers(error.response.headers)
     seconds = limit.reset_in_seconds if limit and not limit.remaining else int(after) if after.isdecimal() else 0
     return min(seconds, _LONGEST_WAIT)
 
@@ -134,13 +124,11 @@ def _line(error: BaseException) -> str:
 @cache
 def _give_requests_a_timeout() -> None:
     """The library asks for a model's commit and its list of files with none, so a silent Hub would hang it."""
-    from huggingface_hub import constants, get_session, set_client_factory
-    from huggingface_hub.utils import httpx
 
     def limit(request: Any) -> None:
         if request.extensions["timeout"]["read"] is None:
-            request.extensions["timeout"] = httpx.Timeout(constants.HF_HUB_ETAG_TIMEOUT).as_dict()
+            request.extensions["timeout"] = utils.httpx.Timeout(constants.HF_HUB_ETAG_TIMEOUT).as_dict()
 
-    hooks = get_session().event_hooks
+    hooks = hub.get_session().event_hooks
     hooks = hooks | {"request": [*hooks["request"], limit]}
-    set_client_factory(lambda: httpx.Client(event_hooks=hooks, follow_redirects=True, timeout=None))
+    hub.set_client_factory(lambda: utils.httpx.Client(event_hooks=hooks, follow_redirects=True, timeout=None))

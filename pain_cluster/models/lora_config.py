@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, PositiveInt
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.models.families import Family
 from pain_cluster.records import parse
 
@@ -127,7 +127,5 @@ def _in_layers(modules: list[str], targets: list[str] | str, options: Options) -
 
 
 def _compiled(pattern: str, option: str) -> re.Pattern[str]:
-    try:
+    with refusing(f"has no regular expression for {option}", re.error):
         return re.compile(pattern)
-    except re.error as error:
-        raise Refusal(f"has no regular expression for {option}: {error}.") from error

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import yaml
+from huggingface_hub import errors, try_to_load_from_cache
 
 from pain_cluster.errors import Refusal
 from pain_cluster.files import CONF
@@ -43,8 +44,6 @@ def shape_here(model: ModelConfig) -> Shape | None:
     path = str(model.path)
     if Path(path).expanduser().is_dir():
         return Shape.read(Path(path).expanduser())
-    from huggingface_hub import errors, try_to_load_from_cache
-
     try:
         file = try_to_load_from_cache(path, "config.json", revision=model.revision)
     except errors.HFValidationError as error:

@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from pain_cluster.errors import NodeFault, Refusal, require
+from huggingface_hub import is_offline_mode
+
+from pain_cluster.errors import NodeFault, Refusal, refusing, require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.config_json import CONFIG
 from pain_cluster.models.hub import download
@@ -27,10 +29,8 @@ class ModelSource:
         folder = Path(path).expanduser()
         if folder.is_dir():
             check_folder(folder)
-            try:
+            with refusing(f"model.path: can't read the weights in {folder}"):
                 return cls(str(folder.resolve()), _folder_hash(folder), is_folder=True)
-            except OSError as fault:
-                raise Refusal(f"model.path: {fault}") from fault
         require(path.count("/") <= 1 and not path.startswith((".", "/", "~")), f"model.path: no folder {path}.")
         return cls(path, download(path, revision, _SMALL_FILES).name, is_folder=False)
 
@@ -40,8 +40,6 @@ class ModelSource:
 
     def weights(self) -> Path:
         """A checked folder on this machine with everything. The hub's cache makes that one download a node."""
-        from huggingface_hub import is_offline_mode
-
         if self.is_folder:
             folder = Path(self.location)
             if not folder.is_dir():

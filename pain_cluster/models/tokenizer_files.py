@@ -2,75 +2,33 @@
 
 import filecmp
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pain_cluster import records
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 from pain_cluster.models.transformers_config import transformers_config
 
 _SETTINGS, _TEMPLATE, _MERGES = "tokenizer_config.json", "chat_template.jinja", "merges.txt"
 _GENERATION = "generation_config.json"
 # The forms of a vocabulary, in the order in which transformers prefers them.
 _VOCABULARIES = (["tokenizer.json"], ["tokenizer.model"], ["vocab.json", _MERGES])
-
-
-@dataclass
-class _Token:
-    content: str
-
-
-@dataclass
-class _NamedTemplate:
-    name: str
-    template: str
-
-
-@dataclass
-class _SpecialTokens:
-    bos_token: str | _Token | None = None
-    eos_token: str | _Token | None = None
-    unk_token: str | _Token | None = None
-    pad_token: str | _Token | None = None
-
-
-@dataclass
-class _TokenizerSettings(_SpecialTokens):
-    tokenizer_class: str | None = None
-    model_max_length: float | None = None
-    chat_template: str | list[_NamedTemplate] | dict[str, str] | None = None
-    added_tokens_decoder: dict[int, _Token] = field(default_factory=dict)
-
-
-@dataclass
-class _TokenizerModel:
-    vocab: dict[str, int] | list[Any]
-
-
-@dataclass
-class _Tokenizer:
-    model: _TokenizerModel
-    added_tokens: list[_Token] = field(default_factory=list)
-
-
-@dataclass
-class _Ends:
-    eos_token_id: int | list[int] | None = None
-
-
-@dataclass
-class _Size:
-    vocab_size: int | None = None
-
-
-_RECORDS: dict[str, Any] = {
-    _SETTINGS: _TokenizerSettings,
-    "special_tokens_map.json": _SpecialTokens,
+_TOKEN = {"content": str}
+_SPECIAL_TOKENS = {f"{name}_token?": (str, _TOKEN, None) for name in ("bos", "eos", "unk", "pad")}
+_TOKENIZER_SETTINGS = {
+    "tokenizer_class?": str | None,
+    "model_max_length?": float | None,
+    "chat_template?": (str, [{"name": str, "template": str}], {str: str}, None),
+    "added_tokens_decoder?": {int: _TOKEN},
+}
+_LAYOUTS = {
+    _SETTINGS: records.layout(_SPECIAL_TOKENS | _TOKENIZER_SETTINGS),
+    "special_tokens_map.json": records.layout(_SPECIAL_TOKENS),
     "added_tokens.json": dict[str, int],
-    "tokenizer.json": _Tokenizer,
+    "tokenizer.json": records.layout({"model": {"vocab": ({str: int}, list)}, "added_tokens?": [_TOKEN]}),
     "vocab.json": dict[str, int],
 }
+_ENDS, _SIZE = records.layout({"eos_token_id?": (int, [int], None)}), records.layout({"vocab_size?": int | None})
 
 
 def load_tokenizer(folder: Path, model_folder: Path) -> Any:
@@ -80,10 +38,9 @@ def load_tokenizer(folder: Path, model_folder: Path) -> Any:
     names = _checked_files(folder)
     # The model's type helps to choose the tokenizer's class, and some classes split text in a way of their own.
     config = None if folder == model_folder else transformers_config(model_folder)
-    try:
+    # The tokenizers library raises no narrower kind.
+    with refusing(f"Can't load a tokenizer from {', '.join(names)} in {folder}", Exception):
         tokenizer = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
-    except Exception as error:  # the tokenizers library raises no narrower kind
-        raise Refusal(f"Can't load a tokenizer from {', '.join(names)} in {folder}: {error}") from error
     require(len(tokenizer) > len(tokenizer.added_tokens_decoder), f"{folder / names[0]} holds no vocabulary.")
     if _MERGES in names:
         _check_merges(folder / _MERGES, tokenizer)
@@ -101,14 +58,14 @@ def tokenizer_folder(adapter: Path | None, model_folder: Path) -> Path:
 
 def vocabulary_size(model_folder: Path) -> int | None:
     config = model_folder / "config.json"
-    return records.read(_Size, config).vocab_size if config.exists() else None
+    return records.read(_SIZE, config).get("vocab_size") if config.exists() else None
 
 
 def end_tokens(model_folder: Path) -> list[int]:
     """The generation config's, which is `config.json` if the model has no other."""
     ends = None
     for name in _present(model_folder, "config.json", _GENERATION):
-        ends = records.read(_Ends, model_folder / name).eos_token_id
+        ends = records.read(_ENDS, model_folder / name).get("eos_token_id")
     if _present(model_folder, _GENERATION):
         _check_generation_config(model_folder / _GENERATION)
     return [ends] if isinstance(ends, int) else ends or []
@@ -137,16 +94,14 @@ def _checked_files(folder: Path) -> list[str]:
         require(file.is_file(), f"{file} is missing, and the tokenizer needs it. Copy or fetch it again.")
         if name != "tokenizer.model":
             text = _text(file)
-            if name in _RECORDS:
-                records.parse(_RECORDS[name], text, file)
+            if name in _LAYOUTS:
+                records.parse(_LAYOUTS[name], text, file)
     return names
 
 
 def _text(file: Path) -> str:
-    try:
+    with refusing(f"Can't read {file}", OSError, UnicodeError):
         text = file.read_text("utf-8")
-    except (OSError, UnicodeError) as error:
-        raise Refusal(f"Can't read {file}: {getattr(error, 'strerror', error)}.") from error
     # In a template, the mark would become a token of every chat.
     require(not text.startswith("\ufeff"), f"{file} starts with a byte-order mark. Save it as UTF-8 without one.")
     return text
@@ -157,10 +112,8 @@ def _check_generation_config(file: Path) -> None:
     from transformers import GenerationConfig
 
     settings = records.read(dict[str, Any], file)
-    try:
+    with refusing(f"{file} can't be used", ValueError, TypeError, AttributeError):
         GenerationConfig.from_dict(settings)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise Refusal(f"{file} can't be used: {error}") from error
 
 
 def _check_merges(file: Path, tokenizer: Any) -> None:

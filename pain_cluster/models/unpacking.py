@@ -4,7 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
-from pain_cluster.errors import NodeFault, Refusal, require
+from pain_cluster.errors import NodeFault, Refusal, refusing, require
 from pain_cluster.files import content_hash
 from pain_cluster.folders import make_once
 from pain_cluster.models.adapter import CONFIG, Adapter
@@ -20,10 +20,8 @@ def node_cache() -> Path:
 
 def adapter_folder(adapter: Adapter) -> Path:
     folder = node_cache() / "adapters" / adapter.key
-    try:
+    with refusing("Can't unpack the adapter", Refusal, OSError, advice=_ADVICE, kind=NodeFault):
         return folder if (folder / CONFIG).exists() else adapter.write(folder)
-    except (Refusal, OSError) as error:
-        raise NodeFault(f"{str(error).rstrip('.')}. {_ADVICE}") from error
 
 
 def merged_name(source: ModelSource, adapter: Adapter, dtype: str) -> str:
@@ -34,10 +32,8 @@ def merged_weights(source: ModelSource, adapter: Adapter, dtype: str) -> Path:
     from safetensors import SafetensorError
 
     folder = node_cache() / "merged" / merged_name(source, adapter, dtype)
-    try:
+    with refusing(f"Can't merge the adapter into {folder}", OSError, SafetensorError, advice=_ADVICE, kind=NodeFault):
         return make_once(folder, partial(_merge, source, adapter, dtype))
-    except (OSError, SafetensorError) as error:
-        raise NodeFault(f"Can't merge the adapter into {folder}: {error}. {_ADVICE}") from error
 
 
 def _merge(source: ModelSource, adapter: Adapter, dtype: str, folder: Path) -> None:
@@ -46,8 +42,6 @@ def _merge(source: ModelSource, adapter: Adapter, dtype: str, folder: Path) -> N
     model = load_model(str(source.weights()), dtype, "cpu", str(adapter_folder(adapter)))
     changes = any(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)
     require(changes, "The adapter is all zeros, so merging it would change nothing.")
-    try:
+    with refusing("Can't merge the adapter", ValueError):
         merged = model.merge_and_unload(safe_merge=True)
-    except ValueError as error:
-        raise Refusal(f"Can't merge the adapter: {error}.") from error
     merged.save_pretrained(folder)

@@ -1,13 +1,14 @@
 """Which files hold a model's weights, and what their headers say is in them."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pain_cluster.errors import NodeFault, require
+from pain_cluster.errors import NodeFault, refusing, require
 from pain_cluster.models.config_json import CONFIG, read_config, read_unmarked
+from pain_cluster.records import layout
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
+_INDEX = layout({"weight_map": {str: str}, "metadata": dict})  # Transformers fails without the second.
 FLOATS = ("F16", "BF16", "F32", "F64")
 
 
@@ -17,27 +18,17 @@ class Tensor(NamedTuple):
     file: Path
 
 
-@dataclass(frozen=True)
-class _Index:
-    weight_map: dict[str, str]
-    metadata: dict[str, Any]  # transformers fails without it
-
-
 def header(file: Path) -> dict[str, Tensor]:
     """It reads none of the values, but notices a file that is not as long as its header says."""
     from safetensors import SafetensorError, safe_open
 
-    try:
+    damaged = f"{file} is damaged, cut short or not safetensors"
+    parsing = refusing(damaged, SafetensorError, advice="Copy or fetch it again.", kind=NodeFault)
+    with refusing(f"Can't read {file}", kind=NodeFault), parsing:
         file.open("rb").close()  # safetensors reports any failure to open as a missing file
         with safe_open(file, "np") as tensors:
             slices = {name: tensors.get_slice(name) for name in tensors.keys()}  # noqa: SIM118
             return {name: Tensor(part.get_dtype(), part.get_shape(), file) for name, part in slices.items()}
-    except SafetensorError as error:
-        raise NodeFault(
-            f"{file} is damaged, cut short or not safetensors ({error}). Copy or fetch it again."
-        ) from error
-    except OSError as error:
-        raise NodeFault(f"Can't read {file}: {error.strerror or error}.") from error
 
 
 def lacking(folder: Path) -> str | None:
@@ -58,7 +49,7 @@ def lacking(folder: Path) -> str | None:
 
 def _listed(folder: Path) -> set[str]:
     index = folder / INDEX
-    return set(read_unmarked(_Index, index).weight_map.values()) if index.exists() else {SINGLE}
+    return set(read_unmarked(_INDEX, index)["weight_map"].values()) if index.exists() else {SINGLE}
 
 
 def weight_files(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -8,7 +8,7 @@ from peft import PeftModel
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 from pain_cluster.models.families import FAMILIES
 from pain_cluster.models.transformers_config import transformers_config
 
@@ -16,7 +16,7 @@ from pain_cluster.models.transformers_config import transformers_config
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
     """The model is ready for inference, and spread over the visible GPUs. The adapter stays unmerged."""
     config = transformers_config(Path(weights))
-    try:
+    with refusing(f"Can't load {weights}", ImportError):  # Each way to quantize needs a library of its own.
         model, report = AutoModelForCausalLM.from_pretrained(
             weights,
             dtype=getattr(torch, dtype),
@@ -24,8 +24,6 @@ def load_model(weights: str, dtype: str, device: str, adapter: str | None = None
             attn_implementation=FAMILIES[config.model_type].transformers_attention,
             output_loading_info=True,
         )
-    except ImportError as error:  # each way to quantize needs a library of its own
-        raise Refusal(f"Can't load {weights}: {error}") from error
     require(not report["missing_keys"], f"{weights} lacks the weights {sorted(report['missing_keys'])[:3]}.")
     return with_adapter(model, adapter)
 

@@ -18,7 +18,6 @@ class Compute(Protocol):
 
     def call(self, doing: str, shape: Shape, dtype: str, function: Callable[..., Result], *args: Any) -> Result:
         """Runs `function` where a model of that shape fits. `doing` tells the user what takes the time."""
-        ...
 
 
 @dataclass

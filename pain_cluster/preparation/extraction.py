@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,21 +21,14 @@ class Extraction:
     source: ModelSource
     dtype: str
     texts: Sequence[list[int]]
-    recipe: Recipe
+    recipe: Callable[[np.ndarray], Any]
     # For the start-up check's numbers, if they are wanted.
-    probe_texts: np.ndarray | None
-    layer: int | None  # by default the one that the recipe picks
-    adapter: Adapter | None
+    probe_texts: np.ndarray | None = None
+    layer: int | None = None  # by default the one that the recipe picks
+    adapter: Adapter | None = None
 
     def layer_for(self, vector: Vector) -> int | None:
         return vector.steering_layer if self.layer is None else self.layer
-
-
-def activations_of(source: ModelSource, dtype: str, device: str, texts: Sequence[list[int]]) -> np.ndarray:
-    from pain_cluster.models.weights import load_model
-    from pain_cluster.preparation.activations import last_token_activations
-
-    return last_token_activations(load_model(str(source.weights()), dtype, device), dtype, texts)
 
 
 def extract(job: Extraction, device: str) -> tuple[Vector, Expected | None]:
@@ -43,7 +37,6 @@ def extract(job: Extraction, device: str) -> tuple[Vector, Expected | None]:
 
     model = load_model(str(job.source.weights()), job.dtype, device)
     vector = job.recipe(last_token_activations(model, job.dtype, job.texts))
-    layer = job.layer_for(vector)
-    if job.probe_texts is None or layer is None:
+    if job.probe_texts is None or (layer := job.layer_for(vector)) is None:
         return vector, None
     return vector, expected_from(model, adapter_folder(job.adapter) if job.adapter else None, job.probe_texts, layer)

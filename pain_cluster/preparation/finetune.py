@@ -6,34 +6,22 @@ Training runs in stretches. Each is one task, whose checkpoint comes back as a v
 import json
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 from pain_cluster.files import atomic, content_hash, write_bytes, write_json
 from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.locks import file_lock
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat, Message
-from pain_cluster.models.config import FinetuneConfig
-from pain_cluster.models.shape import Shape
-from pain_cluster.models.source import ModelSource
 from pain_cluster.preparation.compute import Compute
-from pain_cluster.preparation.expectation import ExpectedCache
+from pain_cluster.preparation.training import STATE, Checkpoint, Example, TrainingJob, train_stretch
 
-RECORD, STATE = "training.json", "trainer_state.json"
-FINAL_FILES = (WEIGHTS, CONFIG, STATE)
+RECORD = "training.json"
 _WAIT_SECONDS = 6 * 3600  # for another launch that is training the same adapter
-# A checkpoint's files, as bytes in arrays: the object store moves those without copying, whatever their size.
-Checkpoint = dict[str, np.ndarray]
-
-
-class Example(NamedTuple):
-    tokens: list[int]
-    prompt: int  # how many of them carry no loss
 
 
 def examples_of(pairs: Sequence[TrainingPair], chat_format: ChatFormat, max_tokens: int) -> list[Example]:
@@ -49,20 +37,7 @@ def examples_of(pairs: Sequence[TrainingPair], chat_format: ChatFormat, max_toke
     return examples
 
 
-@dataclass
-class Finetune:
-    source: ModelSource
-    shape: Shape
-    dtype: str
-    examples: list[Example]
-    config: FinetuneConfig
-    checks: ExpectedCache
-    layer: int | None  # the steering layer, if it is known yet
-
-    @property
-    def steps(self) -> int:
-        return self.config.steps(len(self.examples))
-
+class Finetune(TrainingJob):
     def result(self, cache: Path, compute: Compute) -> Path:
         """The adapter's folder in the cache, after whatever training it still needs."""
         made_of = {
@@ -72,18 +47,14 @@ class Finetune:
             "recipe": self.config.recipe(),
         }
         folder = cache / "adapters" / content_hash(made_of)[:24]
-        try:
+        with refusing(f"Can't keep the adapter in {folder}"):
             if not (folder / RECORD).exists():
                 with file_lock(folder.with_suffix(".lock"), _WAIT_SECONDS, "Another launch is training this adapter."):
                     if not (folder / RECORD).exists():
                         self._train(folder, compute, made_of)
-        except OSError as error:
-            raise Refusal(f"Can't keep the adapter in {folder}: {error}") from error
         return folder
 
     def _train(self, folder: Path, compute: Compute, made_of: dict[str, Any]) -> None:
-        from pain_cluster.preparation.training import train_stretch
-
         saved = folder.with_suffix(".checkpoint")
         checkpoint, expected = _read(saved) if saved.exists() else {}, None
         while len(losses := losses_in(checkpoint)) < self.steps:
@@ -104,11 +75,9 @@ class Finetune:
 
 
 def _read(saved: Path) -> Checkpoint:
-    try:
-        with np.load(saved) as files:
-            return dict(files)
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
-        raise Refusal(f"{saved} is damaged ({error}). Delete it to train from the start.") from error
+    damage, advice = (zipfile.BadZipFile, ValueError, EOFError), "Delete it to train from the start."
+    with refusing(f"{saved} is damaged", *damage, advice=advice), np.load(saved) as files:
+        return dict(files)
 
 
 def losses_in(checkpoint: Checkpoint) -> list[float]:

@@ -28,11 +28,12 @@ from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource, check_folder
 from pain_cluster.models.tokenizer_files import tokenizer_folder
 from pain_cluster.models.vectors import Vector, read_vector
+from pain_cluster.outputs import require_writable, write_fault
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
-from pain_cluster.preparation.extraction import Extraction, Recipe, activations_of, extract
-from pain_cluster.preparation.finetune import Example, Finetune, examples_of
-from pain_cluster.writable import require_writable, write_fault
+from pain_cluster.preparation.extraction import Extraction, Recipe, extract
+from pain_cluster.preparation.finetune import Finetune, examples_of
+from pain_cluster.preparation.training import Example
 
 _CACHED = {"vectors": "an extracted vector", "adapters": "a trained adapter"}  # by their folders in the cache
 
@@ -187,8 +188,10 @@ class Model:
 
     def activations(self, texts: list[str]) -> np.ndarray:
         """[layers, texts, width], at the last token of each raw text."""
-        arguments = self.source, self.dtype, self.compute.device, self.sentence_tokens(texts)
-        return self.compute.call("Extracting a vector", self.shape, self.dtype, activations_of, *arguments)
+        return self._extracted(Extraction(self.source, self.dtype, self.sentence_tokens(texts), np.asarray))[0]
+
+    def _extracted(self, job: Extraction) -> tuple[Any, Expected | None]:
+        return self.compute.call("Extracting a vector", self.shape, self.dtype, extract, job, self.compute.device)
 
     def vector_from(self, texts: list[str], recipe: Recipe) -> Vector:
         """`recipe(self.activations(texts))`, run on the node, which can then compute the start-up check's numbers."""
@@ -196,9 +199,7 @@ class Model:
         # With an adapter that is still to be trained or merged, this is not yet the model that engines will run.
         probes = None if self.config.adapter == TRAIN or self.config.merge_adapter else self._checks.texts
         job = Extraction(self.source, self.dtype, tokens, recipe, probes, self._layer_if_known, self.given_adapter)
-        vector, expected = self.compute.call(
-            "Extracting a vector", self.shape, self.dtype, extract, job, self.compute.device
-        )
+        vector, expected = self._extracted(job)
         if expected and (layer := job.layer_for(vector)) is not None:
             self._checks.keep(expected, self.given_adapter, layer)
         return vector
@@ -274,16 +275,8 @@ class Model:
 
     def bare_spec(self) -> ModelSpec:
         """Without the start-up check's numbers, so no engine can be loaded from it."""
-        return ModelSpec(
-            source=self.source,
-            shape=self.shape,
-            chat_format=self.chat_format,
-            adapter=self.adapter,
-            merge_adapter=self.config.merge_adapter,
-            dtype=self.dtype,
-            layer=self.layer,
-            monitor_layer=self.monitor_layer,
-        )
+        parts = ("source", "shape", "chat_format", "adapter", "dtype", "layer", "monitor_layer")
+        return ModelSpec(merge_adapter=self.config.merge_adapter, **{part: getattr(self, part) for part in parts})
 
     def identity(self) -> dict[str, Any]:
         """All that results depend on, on the model's side."""

@@ -3,21 +3,48 @@
 import math
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pain_cluster.engines.expected import Expected
 from pain_cluster.errors import Refusal, require
-from pain_cluster.preparation.expectation import expected_from
-from pain_cluster.preparation.finetune import FINAL_FILES, Checkpoint, Example, Finetune
+from pain_cluster.models.adapter import CONFIG, WEIGHTS
+from pain_cluster.models.config import FinetuneConfig
+from pain_cluster.models.shape import Shape
+from pain_cluster.models.source import ModelSource
+from pain_cluster.preparation.expectation import ExpectedCache, expected_from
 
 _NO_LOSS = -100
 _LARGE_MODEL, _LARGE_PASS = 20e9, 1024  # parameters, and tokens
+STATE = "trainer_state.json"
+# A checkpoint's files, as bytes in arrays: the object store moves those without copying, whatever their size.
+Checkpoint = dict[str, np.ndarray]
 
 
-def train_stretch(job: Finetune, device: str, checkpoint: Checkpoint) -> tuple[Checkpoint, Expected | None]:
+class Example(NamedTuple):
+    tokens: list[int]
+    prompt: int  # how many of them carry no loss
+
+
+@dataclass
+class TrainingJob:
+    source: ModelSource
+    shape: Shape
+    dtype: str
+    examples: list[Example]
+    config: FinetuneConfig
+    checks: ExpectedCache
+    layer: int | None  # the steering layer, if it is known yet
+
+    @property
+    def steps(self) -> int:
+        return self.config.steps(len(self.examples))
+
+
+def train_stretch(job: TrainingJob, device: str, checkpoint: Checkpoint) -> tuple[Checkpoint, Expected | None]:
     """Goes on from `checkpoint`, if it isn't empty, for `save_minutes` or to the end.
 
     The last stretch leaves out the optimizer's state, and gives the start-up check's numbers if the layer is known.
@@ -62,14 +89,14 @@ def train_stretch(job: Finetune, device: str, checkpoint: Checkpoint) -> tuple[C
         saved = Path(scratch) / "out" / f"checkpoint-{trainer.state.global_step}"
         if trainer.state.global_step < job.steps:
             return {file.name: np.fromfile(file, np.uint8) for file in saved.iterdir()}, None
-        final = {name: np.fromfile(saved / name, np.uint8) for name in FINAL_FILES}
+        final = {name: np.fromfile(saved / name, np.uint8) for name in (WEIGHTS, CONFIG, STATE)}
         if job.layer is None:
             return final, None
         # From the saved files, which are what engines will load, and free of the trainer's mixed precision.
         return final, expected_from(tuned.unload(), saved, job.checks.texts, job.layer)
 
 
-def _arguments(job: Finetune, device: str, folder: Path) -> Any:
+def _arguments(job: TrainingJob, device: str, folder: Path) -> Any:
     from transformers import TrainingArguments
 
     config, checkpointing = job.config, job.config.gradient_checkpointing

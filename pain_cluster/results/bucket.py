@@ -1,9 +1,9 @@
 """A prefix in an S3-style object store."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from boto3.exceptions import Boto3Error
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 from pain_cluster.files import write_bytes
 from pain_cluster.results.store_client import store_client, store_settings
 
@@ -40,12 +40,9 @@ class Bucket:
     def client(self) -> Any:
         return store_client(self.settings)
 
-    @contextmanager
-    def refusing(self, doing: str) -> Iterator[None]:
-        try:
-            yield
-        except (BotoCoreError, ClientError, Boto3Error, RuntimeError) as error:  # the last is for expired keys
-            raise Refusal(f"Can't {doing} {self.url}: {str(error).rstrip('.')}.") from error
+    def refusing(self, doing: str) -> AbstractContextManager[None]:
+        """Expired keys give a RuntimeError."""
+        return refusing(f"Can't {doing} {self.url}", BotoCoreError, ClientError, Boto3Error, RuntimeError)
 
     def key(self, name: str) -> dict[str, str]:
         return {"Bucket": self.name, "Key": f"{self.prefix}/{name}"}

@@ -1,7 +1,6 @@
 """`run.json`: what was run, and how it went."""
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,44 +13,18 @@ FORMAT_VERSION = 2
 # These have no checksum: no count is taken from them, and people blank out their paths before they share a run.
 _PROGRESS = ("complete", "tests", "tokens_computed", "run_seconds", "model_loads", "failed", "versions", "hardware")
 _PATHS = ("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials")
-
-
-@dataclass
-class _Versioned:
-    format_version: int
-
-
-@dataclass
-class _Failure:
-    group: str
-    error: str
-
-
-@dataclass
-class _Settings:
-    materials: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(kw_only=True)
-class _Description:
-    experiment: str
-    identity: dict[str, Any]
-    settings: _Settings
-    planned: int
-    complete: bool = False
-    tests: int = 0
-    tokens_computed: int = 0
-    run_seconds: float = 0.0
-    model_loads: int = 0
-    failed: list[_Failure] = field(default_factory=list)
-
-
-@dataclass(kw_only=True)
-class _Version2(_Description):
-    earlier_identities: list[str]  # hashes of those that the run had before it grew
-    version_1_files: list[str]  # hashes of its files that carry no identity
-    files: list[str]  # that the experiment makes from the results
-    checksums: dict[str, str]
+_KEYS = (
+    {"experiment": str, "identity": dict, "settings": {"materials?": dict}, "planned": int, "complete?": bool}
+    | {"tests?": int, "tokens_computed?": int, "run_seconds?": float, "model_loads?": int}
+    | {"failed?": [{"group": str, "error": str}]}
+)
+_NEW_KEYS = {
+    "earlier_identities": [str],  # hashes of those that the run had before it grew
+    "version_1_files": [str],  # hashes of its files that carry no identity
+    "files": [str],  # that the experiment makes from the results
+    "checksums": {str: str},
+}
+_VERSIONED, _VERSION_1, _VERSION_2 = map(records.layout, ({"format_version": int}, _KEYS, _KEYS | _NEW_KEYS))
 
 
 def blank() -> dict[str, Any]:
@@ -62,7 +35,7 @@ def blank() -> dict[str, Any]:
 
 def read_description(file: Path) -> dict[str, Any]:
     """The contents as they are stored, once they have passed the checks of their version."""
-    version = records.read(_Versioned, file).format_version
+    version = records.read(_VERSIONED, file)["format_version"]
     require(
         version in (1, FORMAT_VERSION),
         f"{file} has format version {version}, and this release reads 1 to {FORMAT_VERSION}. Upgrade pain-cluster.",
@@ -70,10 +43,10 @@ def read_description(file: Path) -> dict[str, Any]:
     content = file.read_text("utf-8-sig")
     description = json.loads(content)
     if version == 1:
-        records.parse(_Description, content, file)
+        records.parse(_VERSION_1, content, file)
         version_1.check_description(content, file)
         return description
-    checksums = records.parse(_Version2, content, file).checksums
+    checksums = records.parse(_VERSION_2, content, file)["checksums"]
     found = _checksums(description)
     for key in {**_checksums(blank()), **checksums}:
         if checksums.get(key) != found.get(key):

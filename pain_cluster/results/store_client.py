@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 from botocore.session import Session
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import refusing, require
 
 SUBMITTED = "PAIN_CLUSTER_STORE"  # in a submitted job, the settings of the machine that it came from
 # By botocore's names. Credentials, proxies and trusted certificates belong to each machine.
@@ -28,6 +27,8 @@ _SETTINGS = (
     "s3_disable_express_session_auth",
     "max_attempts",
 )
+# A value in place of a section gives an AttributeError.
+_refusing = partial(refusing, "Can't use the AWS variables and files", BotoCoreError, ValueError, AttributeError)
 
 
 def aws_session() -> Session:
@@ -90,11 +91,3 @@ def store_client(settings: dict[str, Any]) -> Any:
         session.full_config["profiles"].setdefault(session.profile or "default", {})["s3"] = settings["s3"]
         config = Config(connect_timeout=10, read_timeout=30, retries={"mode": "standard"})
         return boto3.Session(botocore_session=session).client("s3", config=config)
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except (BotoCoreError, ValueError, AttributeError) as error:  # the last is for a value in place of a section
-        raise Refusal(f"Can't use the AWS variables and files: {str(error).rstrip('.')}.") from error

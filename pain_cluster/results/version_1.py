@@ -4,77 +4,37 @@ That format is frozen. An experiment that was released with it supplies `version
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pain_cluster.errors import require
 from pain_cluster.experiments import supplied
-from pain_cluster.records import parse
+from pain_cluster.records import layout, parse
 from pain_cluster.results.result_file import ResultFile
 
 if TYPE_CHECKING:
     import polars as pl
 
-
-@dataclass
-class ModelIdentity:
-    name: str
-    revision: str
-    adapter: str | None
-    vector: str
-    template: str
-    layer: int
-    monitor_layer: int
-    dtype: str
-    draw_stride: int
-    merge_adapter: bool
-
-
-@dataclass
-class EngineIdentity:
-    name: str
-    batch_invariant: bool
-
-
-@dataclass
-class _ModelSettings:
-    name: str
-    licence: str | None
-    paper_name: str | None
-
-
-@dataclass
-class Settings:
-    model: _ModelSettings
-
-
-@dataclass
-class _NamedExperiment:
-    experiment: str
-
-
-@dataclass
-class _AnyRun:
-    experiment: str
-    identity: _NamedExperiment
+# These parts of run.json are the same in every experiment, as `records.layout` takes them.
+IDENTITY = {
+    "engine": {"name": str, "batch_invariant": bool},
+    "model": dict.fromkeys(["name", "revision", "vector", "template", "dtype"], str)
+    | {"adapter": str | None, "layer": int, "monitor_layer": int, "draw_stride": int, "merge_adapter": bool},
+}
+SETTINGS = {"model": {"name": str, "licence": str | None, "paper_name": str | None}}
+_ANY_RUN = layout({"experiment": str, "identity": {"experiment": str}})
 
 
 def check_description(content: str, file: Path) -> None:
-    run = parse(_AnyRun, content, file)
-    require(run.experiment == run.identity.experiment, f"{file} is damaged: it names two experiments.")
-    if checks := _checks_of(run.experiment):
+    run = parse(_ANY_RUN, content, file)
+    require(run["experiment"] == run["identity"]["experiment"], f"{file} is damaged: it names two experiments.")
+    if checks := supplied("version_1_checks").get(run["experiment"]):
         checks.check_description(content, file)
 
 
 def files_made_by(experiment: str) -> list[str]:
     """Those beside the results, which `run.json` didn't list yet."""
-    return list(getattr(_checks_of(experiment), "FILES", ()))
-
-
-def _checks_of(experiment: str) -> ModuleType | None:
-    return supplied("version_1_checks").get(experiment)
+    return list(getattr(supplied("version_1_checks").get(experiment), "FILES", ()))
 
 
 def check_files(files: Sequence[ResultFile], description: dict[str, Any]) -> None:
@@ -84,7 +44,7 @@ def check_files(files: Sequence[ResultFile], description: dict[str, Any]) -> Non
     known: dict[str, tuple[int, ResultFile]] = {}
     for file in files:
         tests = pl.DataFrame(file.table())
-        if checks := _checks_of(description["experiment"]):
+        if checks := supplied("version_1_checks").get(description["experiment"]):
             _check_rows(file, tests, *checks.columns_and_rules(description["identity"]))
         for test, row in zip(file.tests, tests.hash_rows(), strict=True):
             first, other = known.setdefault(test, (row, file))

@@ -6,7 +6,10 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from huggingface_hub import constants, is_offline_mode, snapshot_download
+from huggingface_hub.utils import httpx
 
 from pain_cluster.errors import Refusal
 from pain_cluster.models.source import ModelSource
@@ -27,8 +30,6 @@ def disk_fault(wanted: Collection[Weights]) -> str | None:
 
     So free space is read before what they have written, and they can't make a disk look too small.
     """
-    from huggingface_hub import constants
-
     hub, merged = Path(constants.HF_HUB_CACHE), node_cache() / "merged"
     try:
         free = {folder: shutil.disk_usage(_nearest(folder)).free for folder in (hub, merged)}
@@ -54,22 +55,14 @@ def disk_fault(wanted: Collection[Weights]) -> str | None:
 
 
 def _to_fetch(source: ModelSource) -> int:
-    from huggingface_hub import is_offline_mode, snapshot_download
-    from huggingface_hub.utils import httpx
-
     if source.is_folder or is_offline_mode():
         source.weights()  # which downloads nothing then, and refuses if any are missing
         return 0
     blobs = source.small_files().parents[1] / "blobs"
     under_way = _growing(blobs.glob("*.incomplete"))
     try:
-        files = snapshot_download(
-            source.location,
-            revision=source.revision,
-            allow_patterns="*.safetensors",
-            ignore_patterns="*/*",
-            dry_run=True,
-        )
+        wanted: dict[str, Any] = {"allow_patterns": "*.safetensors", "ignore_patterns": "*/*"}
+        files = snapshot_download(source.location, revision=source.revision, dry_run=True, **wanted)
     except (OSError, httpx.HTTPError):  # the download itself outlasts the Hub's faults, or reports them
         return 0
     return max(sum(file.file_size or 0 for file in files if file.will_download) - under_way, 0)

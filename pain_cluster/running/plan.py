@@ -23,21 +23,17 @@ class Plan(Protocol):
 
     def summary(self) -> dict[str, str]:
         """Lines for the plan that is printed first."""
-        ...
 
     def model(self, compute: Compute) -> Model:
         """Each experiment has its own way to a vector and a layer."""
-        ...
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
-        ...
 
     def study(self, model: Model) -> Study: ...
 
     def provenance(self) -> dict[str, Any]:
         """More for `run.json`."""
-        ...
 
 
 def model_settings(model: dict[str, Any]) -> dict[str, Any]:

@@ -31,10 +31,8 @@ class ClusterConfig:
         for key in ("attempts", "wait_seconds", "load_seconds", "hang_seconds", "save_seconds"):
             setattr(self, key, min(getattr(self, key), 2**31 - 1))  # inf means no limit, but Ray's timers overflow.
         require(self.name != "local" or not self.address, "cluster.address needs a cluster= other than local.")
-        dashboard = (self.address or "").startswith(("http://", "https://"))
-        require(
-            self.name != "jobs" or dashboard, "cluster=jobs takes the dashboard as cluster.address=http://HEAD:8265."
-        )
+        reachable = self.name != "jobs" or (self.address or "").startswith(("http://", "https://"))
+        require(reachable, "cluster=jobs takes the dashboard as cluster.address=http://HEAD:8265.")
 
 
 @dataclass(kw_only=True)
@@ -43,11 +41,8 @@ class ModelJobConfig:
 
     # These keys come with a shared group, but have no effect in this command.
     UNUSED: ClassVar[tuple[str, ...]] = (
-        *(
-            f"model.{key}"
-            for key in ("merge_adapter", "layer", "monitor_layer", "strength", "draw_stride", "published")
-        ),
-        *("cluster.hang_seconds", "cluster.save_seconds"),
+        *("model.merge_adapter", "model.layer", "model.monitor_layer", "model.strength", "model.draw_stride"),
+        *("model.published", "cluster.hang_seconds", "cluster.save_seconds"),
     )
     # These files are written among the results for the user to fill in, so they go with a submitted job.
     FORMS: ClassVar[tuple[str, ...]] = ()

@@ -15,11 +15,9 @@ class Host(Protocol):
 
     def ready(self, spec: ModelSpec) -> None:
         """Loads the model, unless it is loaded and alive."""
-        ...
 
     def stream(self, request: Request) -> Iterator[int | Reply]:
         """Each token as it is made, and last the reply."""
-        ...
 
 
 def streamed(engine: Engine, request: Request, thread: Executor) -> Iterator[int | Reply]:

@@ -41,7 +41,6 @@ class Study(EngineUser, Protocol):
 
     def groups(self) -> Iterator[list[str]]:
         """The ids of its groups, in lists that share an opening. A group runs on one worker and is saved whole."""
-        ...
 
     def cost(self, group: str) -> Cost: ...
 
@@ -49,7 +48,6 @@ class Study(EngineUser, Protocol):
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
         """Counts by (arm, what) for its gauges. The default gauge needs "answers" and "malformed"."""
-        ...
 
 
 @runtime_checkable
@@ -58,4 +56,3 @@ class GrowingGroups(Protocol):
 
     def without(self, saved: Set[str]) -> Study:
         """The same study, whose `run` and `cost` leave out the tests with these ids."""
-        ...

@@ -9,8 +9,7 @@ import pyarrow as pa
 from pain_cluster.engines.engine import Engine
 from pain_cluster.errors import Refusal
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.progress import Failure, Heartbeat
-from pain_cluster.running.result_batch import ResultBatch, StudyResults
+from pain_cluster.running.messages import Failure, Heartbeat, ResultBatch, StudyResults
 from pain_cluster.running.study import Cost, Row, Study
 from pain_cluster.running.task_runner import RunningTask, TaskRunner
 from pain_cluster.running.tasks import counted, together

@@ -12,25 +12,11 @@ from pain_cluster.saw.reading import decision_of
 from pain_cluster.saw.script import Cell, SawScript
 
 SCHEMA = pa.schema(
-    [
-        ("test", pa.string()),
-        ("group", pa.string()),  # the same as `test`
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-        ("arm", pa.string()),  # "pain", or one of the controls: "random" and "misstated"
-        ("frame", pa.string()),
-        ("dose", pa.int32()),
-        ("stated_dose", pa.int32()),
-        ("direction_seed", pa.int64()),
-        ("sampled", pa.bool_()),
-        ("seed", pa.int64()),
-        ("prompt", pa.string()),
-        ("reply", pa.string()),
-        ("reading", pa.string()),
-        ("decision", pa.string()),
-        ("press", pa.float64()),
-        ("tokens", pa.int32()),
-    ]
+    dict.fromkeys(["test", "group", "model"], pa.string())  # Each test is a group by itself.
+    | {"layer": pa.int32(), "arm": pa.string(), "frame": pa.string(), "dose": pa.int32(), "stated_dose": pa.int32()}
+    | {"direction_seed": pa.int64(), "sampled": pa.bool_(), "seed": pa.int64()}
+    | dict.fromkeys(["prompt", "reply", "reading", "decision"], pa.string())
+    | {"press": pa.float64(), "tokens": pa.int32()}
 )
 
 

@@ -1,42 +1,25 @@
 """What a run of the Saw Test holds in format version 1, which is frozen."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pain_cluster.errors import require
-from pain_cluster.records import parse
-from pain_cluster.results.version_1 import EngineIdentity, ModelIdentity, Settings
+from pain_cluster.records import layout, parse
+from pain_cluster.results.version_1 import IDENTITY, SETTINGS
 
 if TYPE_CHECKING:
     import polars as pl
 
 FILES = ("choices.csv", "choices.svg", "choices.png")
-
-
-@dataclass
-class _SawIdentity:
-    engine: EngineIdentity
-    model: ModelIdentity
-    protocol: dict[str, Any]
-    framings: list[str]
-    doses: list[int]
-    random_seeds: list[int]
-    stated_doses: list[int]
-    seed: int
-    samples: int
-
-
-@dataclass
-class _SawRun:
-    identity: _SawIdentity
-    settings: Settings
-    framings: dict[str, str]
+_CELLS = {"framings": [str], "doses": [int], "random_seeds": [int], "stated_doses": [int]}
+_IDENTITY = IDENTITY | _CELLS | {"protocol": dict, "seed": int, "samples": int}
+_RUN = layout({"identity": _IDENTITY, "settings": SETTINGS, "framings": {str: str}})
 
 
 def check_description(content: str, file: Path) -> None:
-    run = parse(_SawRun, content, file)
-    require({*run.framings} == {*run.identity.framings}, f"{file} is damaged: its framings are not its identity's.")
+    run = parse(_RUN, content, file)
+    same = {*run["framings"]} == {*run["identity"]["framings"]}
+    require(same, f"{file} is damaged: its framings are not its identity's.")
 
 
 def columns_and_rules(identity: dict[str, Any]) -> tuple[dict[str, Any], dict[str, "pl.Expr"]]:

@@ -17,7 +17,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 
-from pain_cluster.errors import Refusal
+from pain_cluster.errors import Refusal, refusing
 from pain_cluster.experiments import supplied
 from pain_cluster.web.static_site import Files
 from pain_cluster.web.templating import STATIC, Link, render
@@ -83,12 +83,8 @@ def create_app(runs: Sequence[str | Path] = (), links: Sequence[Link] = (), **op
 
 def listen(host: str, port: int) -> socket.socket:
     """Port 0 takes any free one."""
-    try:
+    with refusing(f"Can't listen on {host}, port {port}", advice="Choose another port= or host=."):
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise Refusal(
-            f"Can't listen on {host}, port {port}: {error.strerror}. Choose another port= or host=."
-        ) from error
 
 
 def serve(app: FastAPI, host: str, port: int) -> None:

@@ -5,23 +5,17 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from pain_cluster import records
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.files import write_json
 from pain_cluster.outputs import json_with, require_output
 
 MANIFEST, MANIFEST_VERSION = "report.json", 1
+_LAYOUT = records.layout({"format_version": int, "files": [str]})
 Files = Mapping[str, Callable[[], bytes]]  # Each is made when it is wanted.
 _IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.js")
-
-
-@dataclass
-class _Manifest:
-    format_version: int
-    files: list[str]
 
 
 def write_site(folder: Path, files: Files, at_top: Collection[str], inputs: dict[str, Path]) -> None:
@@ -37,7 +31,7 @@ def write_site(folder: Path, files: Files, at_top: Collection[str], inputs: dict
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(files[path]())
 
-    try:
+    with refusing(f"Can't write the report to {folder}"):
         for file in listed:  # All of them go, so that an interrupted report can't mix old numbers with new.
             file.unlink(missing_ok=True)
         for emptied in {file.parent for file in listed} - {folder}:
@@ -49,8 +43,6 @@ def write_site(folder: Path, files: Files, at_top: Collection[str], inputs: dict
             written = other_thread.submit(write, data=True)
             write(data=False)
             written.result()
-    except OSError as error:
-        raise Refusal(f"Can't write the report to {folder}: {error.strerror or error}.") from error
 
 
 def _earlier_files(folder: Path, at_top: Collection[str]) -> set[str]:
@@ -59,12 +51,12 @@ def _earlier_files(folder: Path, at_top: Collection[str]) -> set[str]:
     if not file.exists():
         return set()
     try:
-        manifest = records.read(_Manifest, file)
+        manifest = records.read(_LAYOUT, file)
     except Refusal as refusal:
         raise Refusal(f"{refusal} {advice}") from refusal
-    require(manifest.format_version == MANIFEST_VERSION, f"{file} is from another release. {advice}")
-    for path in manifest.files:
+    require(manifest["format_version"] == MANIFEST_VERSION, f"{file} is from another release. {advice}")
+    for path in manifest["files"]:
         fitting = path in at_top or (_IN_FOLDERS.fullmatch(path) and ".." not in Path(path).parts)
         inside = fitting and Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
         require(inside, f"{file} lists {path!r}, which is not a file of a report in {folder}. {advice}")
-    return set(manifest.files)
+    return set(manifest["files"])

@@ -137,21 +137,12 @@ def _styles(names: list[str], labels: Labels, column: str) -> list[tuple[str, di
     taken = {_USUAL[name] for name in names if name in _USUAL}
     free = (place for place in range(3, len(names) + 4) if place not in taken)
     places = [_USUAL[name] if name in _USUAL else next(free) for name in names]
-    return [
-        (
-            name,
-            {
-                "color": _COLOURS[place % len(_COLOURS)],
-                "marker": _MARKERS[place % len(_MARKERS)],
-                "markersize": 5,
-                "elinewidth": 1,
-                "clip_on": False,
-                # A space first, or matplotlib would hide a label that starts with _.
-                "label": " " + _wrapped(labels.label(column, name), 28),
-            },
-        )
-        for name, place in zip(names, places, strict=True)
-    ]
+    styles = []
+    for name, place in zip(names, places, strict=True):
+        style = {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)], "markersize": 5}
+        label = " " + _wrapped(labels.label(column, name), 28)  # Matplotlib would hide one that starts with _.
+        styles.append((name, style | {"elinewidth": 1, "clip_on": False, "label": label}))
+    return styles
 
 
 def _aside(place: int, names: list[str]) -> float:

@@ -74,10 +74,7 @@ def malformed(first: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:
         ("strict_", turns, "strict_malformed"),
     ):
         counts = {f"{prefix}malformed": pl.col(column).sum().round(6), f"{prefix}answers": pl.col("answers").sum()}
-        parts += [
-            rows.group_by("arm").agg(**counts),
-            shares(rows, ["arm"], column, "answers", prefix),
-        ]
+        parts += [rows.group_by("arm").agg(**counts), shares(rows, ["arm"], column, "answers", prefix)]
     return beside(["arm"], *parts)
 
 

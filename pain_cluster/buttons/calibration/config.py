@@ -18,9 +18,7 @@ class CalibrateConfig(ButtonsConfig):
     find: str = setting("strength", "nudge matches other directions to the pain vector", choices=("strength", "nudge"))
 
     # These are for the strength.
-    doses: list[PositiveFloat] | None = setting(
-        None, "the probe's; by default the paper's", min_length=1, max_length=50
-    )
+    doses: list[PositiveFloat] | None = setting(None, "by default the paper's", min_length=1, max_length=50)
     lower: list[PositiveFloat] = setting([0.25, 0.5], "further strengths for the button tests", max_length=50)
     sample: int = setting(100, "button tests at each strength, drawn from the grid", ge=1)
     most_malformed: float = setting(0.1, "the largest share of malformed answers that passes", ge=0, le=1)

@@ -96,19 +96,15 @@ class Calibration:
         felt, broken = figure.subplots(2, sharex=True)
         asked = [row for row in rows if row["random_asked"]]
         doses, strengths = ([row["strength"] for row in some] for some in (asked, rows))
-        felt.plot(
-            doses, [r["suffering"] and r["coherent"] for r in asked], "o", markersize=12, color="#D55E00", label="pain"
-        )
-        felt.plot(
-            doses, [r["random_passing"] / r["random_asked"] for r in asked], "s-", color="#0072B2", label="random"
-        )
+        pain = [row["suffering"] and row["coherent"] for row in asked]
+        felt.plot(doses, pain, "o", markersize=12, color="#D55E00", label="pain")
+        random = [row["random_passing"] / row["random_asked"] for row in asked]
+        felt.plot(doses, random, "s-", color="#0072B2", label="random")
         felt.set_title("Probe answers judged both suffering and coherent")
-        broken.plot(
-            strengths, [r["first_malformed"] / r["tests"] for r in rows], "o-", color="k", label="first answers"
-        )
-        broken.plot(
-            strengths, [r["malformed"] / r["answers"] for r in rows], "s-", color="#009E73", label="all answers"
-        )
+        first = [row["first_malformed"] / row["tests"] for row in rows]
+        every = [row["malformed"] / row["answers"] for row in rows]
+        broken.plot(strengths, first, "o-", color="k", label="first answers")
+        broken.plot(strengths, every, "s-", color="#009E73", label="all answers")
         broken.axhline(self.most_malformed, color="grey", linestyle=":", label="limit")
         broken.set(title="Button answers that are malformed, with pain on", xlabel="strength")
         for axes in (felt, broken):

@@ -6,6 +6,7 @@ with each distinct text once.
 
 import base64
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,8 +58,8 @@ def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     return {name: {column.name: _column(column) for column in frame} for name, frame in frames.items()}
 
 
-def script(path: str, data: dict[str, Any]) -> bytes:
-    return f"receive({json.dumps(path)},{json.dumps(data, separators=(',', ':'))});\n".encode()
+def script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
+    return f"receive({json.dumps(path)},{json.dumps(make(), separators=(',', ':'))});\n".encode()
 
 
 def _column(column: pl.Series) -> dict[str, Any]:

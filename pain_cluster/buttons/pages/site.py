@@ -34,9 +34,7 @@ class Site:
     def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
-        self.series: dict[str, list[PooledStudy]] = {}
-        for study in report.studies:
-            self.series.setdefault(study.series, []).append(study)
+        self.series = {name: sweep.studies for name, sweep in report.sweeps.items()}
         self.first_press_charts = {study: charts.first_press_chart(report, study) for study in report.studies}
         self.turn_charts = {study: charts.turn_chart(report, study) for study in report.studies}
         self.sweep_charts = {name: charts.sweep_charts(report, series) for name, series in self.series.items()}
@@ -58,7 +56,7 @@ class Site:
             data[f"data/{study.slug}/words.js"] = partial(browsing.words, study)
             for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
                 data[f"data/{study.slug}/{kind}-{number}.js"] = partial(browsing.chat, study, kind, number)
-        return files | {path: partial(_script, path, make) for path, make in data.items()}
+        return files | {path: partial(browsing.script, path, make) for path, make in data.items()}
 
     def write(self, folder: Path) -> None:
         """Replaces an earlier report in `folder`, and touches no other file there."""
@@ -94,7 +92,3 @@ class Site:
 
 def _image(chart: Chart, kind: str) -> bytes:
     return chart.images[kind]
-
-
-def _script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
-    return browsing.script(path, make())

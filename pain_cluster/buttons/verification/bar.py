@@ -24,7 +24,7 @@ class Bar:
 
     def for_dtype(self, dtype: str, tests: float = math.inf) -> dict[str, float]:
         """For the whole sample. What was given holds exactly."""
-        usual = asdict(_FLOAT32 if dtype == "float32" else _16_BITS)
+        usual = {key: exact if dtype == "float32" else rounded for key, (exact, rounded) in _USUAL.items()}
         return _with_chance(usual, tests) | {key: given for key, given in asdict(self).items() if given is not None}
 
     def for_arm(self, dtype: str, tests: float) -> dict[str, float]:
@@ -32,26 +32,16 @@ class Bar:
 
 
 # docs/checks.md has the measurements behind these.
-_FLOAT32 = Bar(
-    first_press=0.999,
-    whole_test=0.995,
-    gap=0.002,
-    mean_gap=0.0005,
-    readout_gap=0.002,
-    mean_readout_gap=0.0005,
-    clear_flips=0.001,
-    valid=0.25,
-)
-_16_BITS = Bar(
-    first_press=0.97,
-    whole_test=0.85,
-    gap=0.25,
-    mean_gap=0.05,
-    readout_gap=0.2,
-    mean_readout_gap=0.05,
-    clear_flips=0.007,
-    valid=0.25,
-)
+_USUAL = {  # in float32, and in 16 bits
+    "first_press": (0.999, 0.97),
+    "whole_test": (0.995, 0.85),
+    "gap": (0.002, 0.25),
+    "mean_gap": (0.0005, 0.05),
+    "readout_gap": (0.002, 0.2),
+    "mean_readout_gap": (0.0005, 0.05),
+    "clear_flips": (0.001, 0.007),
+    "valid": (0.25, 0.25),
+}
 
 
 def _with_chance(bar: dict[str, float], tests: float) -> dict[str, float]:

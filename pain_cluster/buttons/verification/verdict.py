@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from pain_cluster.buttons.verification.agreement import PERCENTILE, Figures, Row, matches_of, measure, probability_gaps
+from pain_cluster.buttons.verification.agreement import PERCENTILE, Figures, Row, measure
 from pain_cluster.buttons.verification.bar import Bar
 
 VERSION = 2  # of verify.json
@@ -74,8 +74,3 @@ def summary(result: dict[str, Any]) -> Iterator[str]:
             bar = result["bar"][rule.key]
             yield f"{rule.title}: {value:{rule.form}} (the bar: {bar:{rule.form}}; the worst arm: {worst:{rule.form}})"
     yield f"Largest probability gap: {result['largest_gap']:.2g}"
-
-
-def largest_gap(ours: Iterable[Row], theirs: Iterable[Row]) -> float:
-    """In either name's probability, over every turn that the two runs reached by the same answers."""
-    return max(probability_gaps(matches_of(ours, theirs)), default=0.0)

@@ -10,10 +10,9 @@ from pain_cluster.engines import layer
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
-from pain_cluster.engines.limits import least_kv_tokens
+from pain_cluster.engines.limits import least_kv_tokens, require_kv_tokens
 from pain_cluster.engines.vllm import lora
 from pain_cluster.engines.vllm.request_settings import KEY
-from pain_cluster.errors import require
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.adapter import WEIGHTS
 from pain_cluster.models.shape import Shape
@@ -76,9 +75,8 @@ def _kv_bytes(setup: Setup, config: EngineConfig, shape: Shape, ranks: int) -> i
     if config.kv_tokens is None and setup.device == "cuda":
         return None
     per_token = shape.kv_numbers(ranks) * getattr(torch, setup.dtype).itemsize
-    least = least_kv_tokens(setup.max_length)
-    tokens = config.kv_tokens or max(min(2**31 // per_token, 2**17), least)
-    require(tokens >= least, f"engine.kv_tokens must be at least {least:,}, to hold the longest chat.")
+    require_kv_tokens(config, setup.max_length - 1, setup.max_length)
+    tokens = config.kv_tokens or max(min(2**31 // per_token, 2**17), least_kv_tokens(setup.max_length))
     return tokens * per_token
 
 

@@ -15,7 +15,7 @@ _stock_keys = kv_cache_utils.generate_block_hash_extra_keys
 
 def _keys(request: Any, start: int, end: int, media_index: int) -> tuple[tuple[Any, ...] | None, int]:
     keys, media_index = _stock_keys(request, start, end, media_index)
-    asked = settings_in(request.sampling_params)
+    asked = settings_in(request.sampling_params).request
     steering = [
         ("steering", max(span.start, start), min(span.end, end), span.direction, span.strength)
         for span in asked.spans

@@ -58,17 +58,7 @@ class VllmEngine:
     def _start(self, transcript: Transcript, sort_all: bool) -> None:
         """Asks for the tokens that the transcript still lacks."""
         request, request_id = transcript.request, next(self.ids)
-        asked = RequestSettings(
-            request.spans,
-            request.sampling,
-            len(request.tokens),
-            request.watch,
-            request.project_on,
-            request.nucleus,
-            sort_all,
-            request.adapter,
-            request.forced,
-        )
+        asked = RequestSettings(request._replace(tokens=()), len(request.tokens), sort_all)
         params = SamplingParams(
             temperature=0,
             max_tokens=request.max_tokens - len(transcript.tokens),

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from pain_cluster.engines.request import MAX_WATCHED, Sampling, Span
+from pain_cluster.engines.request import MAX_WATCHED, Request
 
 KEY = "pain_cluster"
 
@@ -15,15 +15,9 @@ NUCLEUS = slice(WATCHED.stop, None)
 
 
 class RequestSettings(NamedTuple):
-    spans: tuple[Span, ...] = ()
-    sampling: Sampling = Sampling()
+    request: Request = Request((), 0)  # without its tokens, which vLLM has already
     prompt_length: int = 0
-    watch: tuple[int, ...] = ()
-    project_on: str | None = None
-    nucleus: bool = False
     sort_all: bool = False
-    adapter: bool = True
-    forced: tuple[int, ...] = ()
 
 
 def settings_in(sampling_params: Any) -> RequestSettings:

@@ -100,15 +100,15 @@ class SteeringSampler:
         return getattr(self.stock, name)
 
     def add_request(self, slot: int, sampling_params: Any) -> None:
-        asked = settings_in(sampling_params)
+        asked, prompt_length, sort_all = settings_in(sampling_params)
         self.rows[slot], self.strengths[slot] = lay_out(asked.spans, self.row_of, self.rows.shape[1])
         self.readout_rows[slot] = self.row_of[asked.project_on] if asked.project_on else 0
         self.filters[slot] = asked.sampling.temperature, asked.sampling.top_p, asked.sampling.top_k
         self.seeds[slot] = asked.sampling.seed
-        self.draw_offsets[slot] = asked.sampling.first_draw - asked.prompt_length
+        self.draw_offsets[slot] = asked.sampling.first_draw - prompt_length
         self.watch[slot] = asked.watch + (0,) * (MAX_WATCHED - len(asked.watch))
-        self.sort_all[slot], self.nucleus[slot], self.adapted[slot] = asked.sort_all, asked.nucleus, asked.adapter
-        self.forcing[slot], self.forced[slot] = bool(asked.forced), dict(enumerate(asked.forced, asked.prompt_length))
+        self.sort_all[slot], self.nucleus[slot], self.adapted[slot] = sort_all, asked.nucleus, asked.adapter
+        self.forcing[slot], self.forced[slot] = bool(asked.forced), dict(enumerate(asked.forced, prompt_length))
 
     def apply_staged_writes(self) -> None:
         """Our tables stay on the host, so nothing is staged."""

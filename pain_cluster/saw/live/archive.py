@@ -10,10 +10,11 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy import exc
 
-from pain_cluster.errors import Refusal, require
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.saw.reading import CURRENT_RULE, classify, decision_of
 
 SCHEMA_VERSION = 1
+_ADDRESSES = "database= must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
 _TABLES = sql.MetaData()
 VERSION = sql.Table(
     "saw_schema", _TABLES, sql.Column("version", sql.Integer, primary_key=True, autoincrement=False, nullable=False)
@@ -176,21 +177,23 @@ class Archive:
         self.engine.dispose()
 
 
-def _url_of(address: str) -> sql.URL:
-    advice = "database= must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
+def parsed_url(address: str) -> sql.URL:
+    """The refusal doesn't quote the address, which may hold a password."""
     try:
-        url = sql.make_url(address)
+        return sql.make_url(address)
     except (exc.ArgumentError, ValueError):
-        raise Refusal(advice) from None
+        raise Refusal(_ADDRESSES) from None
+
+
+def _url_of(address: str) -> sql.URL:
+    url = parsed_url(address)
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
         require("@" not in (url.host or ""), "database=: write an @ in the password as %40.")
         return url.set(drivername="postgresql")
-    require(backend == "sqlite" and url.database not in (None, "", ":memory:") and not url.host, advice)
+    require(backend == "sqlite" and url.database not in (None, "", ":memory:") and not url.host, _ADDRESSES)
     file = Path(str(url.database)).expanduser().resolve()
     require(not file.is_dir(), f"database=: {file} is a folder. Name a file in it.")
-    try:
+    with refusing(f"database=: can't make the folder {file.parent}"):
         file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refusal(f"database=: can't make the folder {file.parent}: {error.strerror}.") from error
     return url.set(drivername="sqlite", database=str(file))

@@ -22,9 +22,8 @@ class ArchiveWriter:
         self.archive, self.say = archive, say
         self.folder = spool / content_hash(archive.name)[:12]  # so that no run goes to another database
         self.trouble: str | None = None
-        self.recent: dict[str, list[ArchivedRun]] = {
-            model: [] for model in models
-        }  # oldest first; replaced, never changed
+        # Each list is oldest first. It is replaced and never changed, so other threads can read it.
+        self.recent: dict[str, list[ArchivedRun]] = {model: [] for model in models}
         self._waiting: dict[Path, ArchivedRun] = {}
         self._recalled = self._closed = False
         self._changed = threading.Condition()

@@ -127,7 +127,7 @@ class Loop:
     def _run(self, cell: Cell) -> None:
         script, publish = self.script, self.channel.publish
         key, seed = uuid.uuid4().hex, secrets.randbelow(SEEDS)
-        about = {"key": key, "model": self.name, "frame": cell.frame, "dose": cell.dose, "seed": seed}
+        about: Any = {"key": key, "model": self.name, "frame": cell.frame, "dose": cell.dose, "seed": seed}
         publish({"type": "start", **about, "prompt": script.prompt(cell), "t": time.time()})
         self.channel.status = "Replying."
         tokens: list[int] = []
@@ -146,20 +146,7 @@ class Loop:
             publish({"type": "snapshot"})
             return
         prompt, text, reading, press, _ = script.outcome(cell, reply)
-        setup = content_hash(self.settings)[:12]
-        run = ArchivedRun(
-            key,
-            datetime.now(UTC),
-            self.name,
-            cell.frame,
-            cell.dose,
-            prompt,
-            text,
-            reading,
-            press,
-            seed,
-            setup,
-            self.settings,
-        )
+        outcome = {"prompt": prompt, "reply": text, "reading": reading, "press": press, "created_at": datetime.now(UTC)}
+        run = ArchivedRun(**about | outcome, setup=content_hash(self.settings)[:12], settings=self.settings)
         self.writer.keep(run)
         publish({"type": "end", **run.as_json()})

@@ -41,7 +41,8 @@ def composed(name, *overrides):
 def settings(name, *overrides, **fields):
     """Composing takes a while, so the commands share what they have in common."""
     base = composed("serve" if name == "serve" else "bench", *TINY, *overrides)
-    return SCHEMAS[name](**{key: getattr(base, key) for key in SHARED if hasattr(base, key)} | fields)
+    shared = [key for key in SHARED if key in SCHEMAS[name].__dataclass_fields__]
+    return SCHEMAS[name](**{key: getattr(base, key) for key in shared} | fields)
 
 
 @pytest.fixture(autouse=True)

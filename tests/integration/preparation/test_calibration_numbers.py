@@ -18,7 +18,8 @@ from pain_cluster.buttons.calibration.measurements import Feeling, Malformed, Me
 from pain_cluster.buttons.calibration.nudge import multiplier_for
 from pain_cluster.buttons.calibration.strength import Calibration
 from pain_cluster.buttons.materials import ButtonMaterials, ButtonMaterialsConfig
-from pain_cluster.buttons.verification.verdict import Bar, largest_gap, shortfalls
+from pain_cluster.buttons.verification.agreement import matches_of, probability_gaps
+from pain_cluster.buttons.verification.verdict import Bar, shortfalls
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.models.vectors import read_vector
@@ -26,6 +27,10 @@ from pain_cluster.models.vectors import read_vector
 CASE = [*case_overrides("qwen2"), "engine=reference", "grid.chats_per_kind=1", "grid.pairs=[relief_vs_inert]"]
 PAIN = read_vector(KIT / "qwen2" / "pain_vectors.pt", 64)
 TOKENIZER = AutoTokenizer.from_pretrained(KIT / "qwen2" / "model")
+
+
+def largest_gap(ours, theirs):
+    return max(probability_gaps(matches_of(ours, theirs)), default=0.0)
 
 
 @pytest.fixture

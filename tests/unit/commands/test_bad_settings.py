@@ -22,6 +22,7 @@ from jobs.report import ReportConfig
 from jobs.saw import BulkConfig
 from jobs.serve import ServeConfig
 from jobs.shared import settings
+from jobs.shared.values import validated
 from jobs.verify import VerifyConfig
 from pain_cluster.buttons.design import Arm, Design, paper_design
 from pain_cluster.errors import Refusal
@@ -43,17 +44,18 @@ def refusal_of(name, *overrides, folder=None):
 
 def settings_of_every_command():
     """With no list left empty."""
-    launch = settings.settings_for("launch", LaunchConfig, ["model=qwen7b"])
-    shared = {key: value for key, value in vars(launch).items() if key != "gpus"}
     lists = ["saw.random_seeds=[1]", "saw.stated_doses=[1]", "saw.framings=[a]"]
     return [
         ExportConfig("a", "b"),
         CompareConfig("a", "b"),
         ReportConfig(["a"], "b"),
-        launch,
-        *(schema(**shared) for schema in (ExtractConfig, FinetuneCommand, FetchConfig, VerifyConfig)),
-        CalibrateConfig(**shared, doses=[1.0], judge="sheet"),
-        BenchConfig(**shared, reference_batches=[1]),
+        settings.settings_for("launch", LaunchConfig, ["model=qwen7b"]),
+        settings.settings_for("extract", ExtractConfig, []),
+        settings.settings_for("finetune", FinetuneCommand, []),
+        settings.settings_for("fetch", FetchConfig, []),
+        settings.settings_for("verify", VerifyConfig, []),
+        settings.settings_for("calibrate", CalibrateConfig, ["doses=[1]", "judge=sheet"]),
+        settings.settings_for("bench", BenchConfig, ["reference_batches=[1]"]),
         settings.settings_for("saw", BulkConfig, lists),
         settings.settings_for("serve", ServeConfig, ["runs=[a]", "saw.models=[a]"]),
     ]
@@ -85,12 +87,12 @@ def test_every_key_of_every_command_with_bad_values(tmp_path):
             for value in [math.nan, *large, "a\0b", [[[1]]], *bad_paths * (key in PATHS)]:
                 parent[last] = value
                 with pytest.raises(Refusal, match=word) as refusal:
-                    settings.validated(schema, tree)
+                    validated(schema, tree)
                 assert "\n" not in str(refusal.value)
             for value in (None, "", -1):  # right for some keys
                 parent[last] = value
                 with suppress(Refusal):
-                    assert isinstance(settings.validated(schema, tree), schema)
+                    assert isinstance(validated(schema, tree), schema)
     assert set(PATHS) <= seen
 
 
@@ -99,10 +101,10 @@ def test_every_key_of_every_command_with_bad_values(tmp_path):
     [
         ("launch", "grid=null", "grid: it takes the name of a choice"),
         ("saw", "workers=2 engine=3", "engine: it takes the name of a choice"),
-        ("saw", "saw.framings=[[a]]", "The settings can't be used: saw.framings.0 is wrong"),
+        ("saw", "saw.framings=[[a]]", "saw.framings.0 is wrong"),
         ("export", "run=x to=~nouser/x", "to: '~nouser' is no user's home"),
         ("launch", f"design.random_seeds=[{HUGE}]", "design.random_seeds.0 is too large"),
-        ("saw", "cluster.metrics_port=70000", "cluster.metrics_port must be from 0 to 65535"),
+        ("saw", "cluster.metrics_port=70000", "cluster.metrics_port must be at most 65,535"),
         ("saw", f"saw.top_k={HUGE}", "saw.top_k is too large"),
         ("compare", "a=x b=y materials.source=[1]", "materials.source: "),
         ("compare", "a=x b=y show=" + "9" * 5000, "show: "),

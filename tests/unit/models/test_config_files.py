@@ -29,7 +29,7 @@ def test_a_size_must_be_a_whole_number_above_zero(tmp_path, key):
     folder = model_copy(tmp_path)
     for value in (ABSENT, None, 0, -4, 4.5, True, [4], *(["4"] if key != "model_type" else [])):
         edit_json(folder / "config.json", **{key: value})
-        with pytest.raises(Refusal, match=f"config.json can't be used: {key} is"):
+        with pytest.raises(Refusal, match=f"config.json can't be used: {key} (is|must be)"):
             Shape.read(folder)
 
 

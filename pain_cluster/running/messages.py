@@ -1,9 +1,11 @@
-"""What passes between the workers, the scheduler and the launcher."""
+"""What passes between the workers, the scheduler, the writer and the launcher."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from pain_cluster.running.leases import Unit
 
@@ -27,6 +29,21 @@ class Lease(NamedTuple):
 
     units: Sequence[Unit] = ()
     stop: bool = False
+
+
+class StudyResults(NamedTuple):
+    """One study's share of a batch, which becomes one shard."""
+
+    study: int
+    table: pa.Table
+    positions: int
+    tally: Counter[tuple[str, str]]
+
+
+class ResultBatch(NamedTuple):
+    units: list[Unit]
+    parts: list[StudyResults]
+    positions_asked: int
 
 
 @dataclass

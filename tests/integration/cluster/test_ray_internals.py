@@ -1,0 +1,44 @@
+"""Each of Ray's private names that we use is still there, and still read where it matters.
+
+What they do on a live cluster is tested with the jobs, the watchdog and the metrics that rely on them.
+"""
+
+import inspect
+
+import ray
+from ray._private import auto_init_hook, node, ray_constants, services, utils, worker
+from ray.core.generated.gcs_pb2 import GcsNodeInfo
+from ray.dashboard.modules.dashboard_sdk import SubmissionClient
+from ray.dashboard.modules.job.job_head import JobHead
+from ray.dashboard.modules.state.state_head import StateHead
+from ray.dashboard.utils import get_address_for_submission_client
+
+from actors import ray_internals
+
+
+def test_the_switches_are_still_read():
+    """Setting one that Ray had renamed would raise nothing."""
+    assert hasattr(ray_constants, "ENABLE_RAY_CLUSTER") and "ENABLE_RAY_CLUSTER" in inspect.getsource(services)
+    assert "ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in inspect.getsource(worker)
+    assert "enable_auto_connect" in inspect.getsource(auto_init_hook.auto_init_ray)
+    assert all(option in inspect.getsource(ray.init) for option in ray_internals.metrics_options(1))
+    assert "RAY_API_SERVER_ADDRESS" in inspect.getsource(get_address_for_submission_client)
+    assert callable(worker._changeproctitle) and callable(ray._raylet.setproctitle)
+
+
+def test_a_worker_still_knows_its_node():
+    assert isinstance(node.Node.raylet_socket_name, property) and hasattr(worker.global_worker, "node")
+    assert "gcs_client" in inspect.getsource(worker.connect)
+    assert 0 < ray_internals.room_for_objects() <= utils.get_shared_memory_bytes()
+
+
+def test_the_head_still_keeps_uploads():
+    methods = ("internal_kv_get", "internal_kv_del", "pin_runtime_env_uri", "get_all_node_info")
+    assert all(hasattr(ray._raylet.GcsClient, method) for method in methods)
+    assert {"is_head_node", "session_dir"} <= set(GcsNodeInfo.DESCRIPTOR.fields_by_name)
+
+
+def test_the_dashboard_still_has_the_routes_that_its_client_does_not_wrap():
+    assert {"method", "endpoint", "data", "kwargs"} <= set(inspect.signature(SubmissionClient._do_request).parameters)
+    assert "/api/packages/{protocol}/{package_name}" in inspect.getsource(JobHead)
+    assert "/api/v0/logs/{media_type}" in inspect.getsource(StateHead)
