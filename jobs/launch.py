@@ -19,7 +19,7 @@ from pain_cluster.fields import setting
 
 @dataclass(kw_only=True)
 class LaunchConfig(ButtonsConfig):
-    UNUSED = ("materials.probe",)
+    UNUSED = (*ButtonsConfig.UNUSED, "materials.probe")
 
     gpus: str | None = setting(None, "the GPUs of one node, such as 8xH100, for a dry run to say if the model fits")
 

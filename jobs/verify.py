@@ -24,7 +24,7 @@ from pain_cluster.outputs import json_with, require_output
 
 @dataclass(kw_only=True)
 class VerifyConfig(ButtonsConfig):
-    UNUSED = ("on_malformed", "engine.name", "grid.first_press_only", "materials.probe")
+    UNUSED = (*ButtonsConfig.UNUSED, "on_malformed", "engine.name", "grid.first_press_only", "materials.probe")
 
     out: str | None = setting(None, "where its new folder goes; by default outputs/verify", path=Use.RESULTS)
     bar: Bar = field(default_factory=Bar)

@@ -23,7 +23,7 @@ def accepted(schema: type) -> type:
     return reduce(_with_keys_of, (module.SCHEMA for module in shared), schema)
 
 
-def _with_keys_of(schema: type, other: type) -> type:
+def _with_keys_of(schema: Any, other: Any) -> type:
     if issubclass(schema, other):
         return schema
     ours, theirs = get_type_hints(schema), get_type_hints(other)
@@ -31,7 +31,7 @@ def _with_keys_of(schema: type, other: type) -> type:
     for name, declared in {key.name: key for key in (*fields(other), *fields(schema))}.items():
         kind, factory = (theirs | ours)[name], declared.default_factory
         if is_dataclass(kind) and is_dataclass(theirs.get(name)):
-            kind = _with_keys_of(kind, theirs[name])  # type: ignore[arg-type]
+            kind = _with_keys_of(kind, theirs[name])
             if factory is not MISSING:
                 factory = lambda kind=kind, default=factory: kind(**vars(default()))  # type: ignore[misc]  # noqa: E731
         elif get_origin(theirs.get(name)) is dict:

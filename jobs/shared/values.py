@@ -27,11 +27,12 @@ def validated(schema: type[Settings], tree: dict[str, Any]) -> Settings:
     for key, value, *_ in settings_in(tree):
         require(not NOT_TEXT.search(f"{key}{value}"), f"{ascii(key)[1:-1]} holds a NUL, or a byte that is not UTF-8.")
     settings = _parsed(schema, tree, strict=True)
+    for key, value, *_ in settings_in(tree):
+        if isinstance(value, int | float):
+            _check_number(key, value)
     for setting in settings_in(settings):
         if isinstance(setting.value, str):
             _check_text(setting)
-        elif isinstance(setting.value, int | float):
-            _check_number(setting.key, setting.value)
     return settings
 
 

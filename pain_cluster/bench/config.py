@@ -14,7 +14,7 @@ MODEL_PARTS, OTHER_PARTS = ("ours", "baselines", "layer", "pipeline", "scheduler
 
 @dataclass(kw_only=True)
 class BenchConfig(ButtonsConfig):
-    UNUSED = ("workers", "on_malformed")
+    UNUSED = (*ButtonsConfig.UNUSED, "workers", "on_malformed")
 
     out: str | None = setting(None, "the file of figures; by default outputs/bench.json", path=Use.RESULTS)
     parts: list[str] = setting(["ours", "baselines", "layer"], "what to measure", choices=MODEL_PARTS + OTHER_PARTS)

@@ -65,7 +65,7 @@ class ModelJobConfig:
 class RunConfig(ModelJobConfig):
     """The settings of a command that runs tests on an engine."""
 
-    UNUSED: ClassVar[tuple[str, ...]] = ()
+    UNUSED: ClassVar[tuple[str, ...]] = ("model.published",)  # A preset fills it in, to be shown.
     # An earlier run goes with a submitted job, to be resumed, if it has the same model and the same values of these.
     RUN_KEYS: ClassVar[tuple[str, ...]] = ()
 

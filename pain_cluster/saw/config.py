@@ -67,7 +67,7 @@ class SawMaterialsConfig(MaterialsConfig):
 
 @dataclass(kw_only=True)
 class SawConfig(RunConfig):
-    UNUSED = ("model.strength", "model.monitor_layer", "model.draw_stride", "model.published", "materials.sentences")
+    UNUSED = (*RunConfig.UNUSED, "model.strength", "model.monitor_layer", "model.draw_stride", "materials.sentences")
     RUN_KEYS = ("saw",)
 
     materials: SawMaterialsConfig = field(default_factory=SawMaterialsConfig)

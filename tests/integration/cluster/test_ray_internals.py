@@ -4,6 +4,7 @@ What they do on a live cluster is tested with the jobs, the watchdog and the met
 """
 
 import inspect
+from pathlib import Path
 
 import ray
 from ray._private import auto_init_hook, node, ray_constants, services, utils, worker
@@ -19,7 +20,8 @@ from actors import ray_internals
 def test_the_switches_are_still_read():
     """Setting one that Ray had renamed would raise nothing."""
     assert hasattr(ray_constants, "ENABLE_RAY_CLUSTER") and "ENABLE_RAY_CLUSTER" in inspect.getsource(services)
-    assert "ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in inspect.getsource(worker)
+    assert "RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in inspect.getsource(ray_constants)
+    assert b"RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in Path(ray._raylet.__file__).read_bytes()
     assert "enable_auto_connect" in inspect.getsource(auto_init_hook.auto_init_ray)
     assert all(option in inspect.getsource(ray.init) for option in ray_internals.metrics_options(1))
     assert "RAY_API_SERVER_ADDRESS" in inspect.getsource(get_address_for_submission_client)
@@ -34,7 +36,7 @@ def test_a_worker_still_knows_its_node():
 
 def test_the_head_still_keeps_uploads():
     methods = ("internal_kv_get", "internal_kv_del", "pin_runtime_env_uri", "get_all_node_info")
-    assert all(hasattr(ray._raylet.GcsClient, method) for method in methods)
+    assert all(hasattr(ray._raylet.InnerGcsClient, method) for method in methods)
     assert {"is_head_node", "session_dir"} <= set(GcsNodeInfo.DESCRIPTOR.fields_by_name)
 
 
