@@ -10,6 +10,7 @@ from stand_in_store import store
 
 from actors.submit.settings import copy_stored_runs
 from jobs.export import ExportConfig
+from jobs.shared.values import validated
 from pain_cluster.errors import Refusal
 from pain_cluster.results.bucket import Bucket
 from pain_cluster.results.bucket_lock import BucketLock
@@ -140,6 +141,6 @@ def test_a_bad_address_is_named(url, tmp_path):
 
 def test_only_out_writes_to_a_store(url):
     with pytest.raises(Refusal, match="to must be a local path"):
-        copy_stored_runs([ExportConfig(run="run", to=url)])
+        validated(ExportConfig, {"run": "run", "to": url})
     with pytest.raises(Refusal, match="holds no run"):
         copy_stored_runs([ExportConfig(run=url, to="log.jsonl")])

@@ -23,6 +23,7 @@ from actors.submit.results import files_under, stamps, take_in, written_since
 from actors.submit.settings import is_submitted
 from actors.submit.upload import JobUpload, ReceivedUpload
 from jobs.shared.settings import settings_for
+from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins
@@ -38,9 +39,9 @@ def laptop(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
-def settings(*overrides):
+def settings(*overrides, command="launch", schema=ButtonsConfig):
     head = f"cluster.folder={Path.cwd().parent / 'head'}"
-    return settings_for("launch", ButtonsConfig, [*case_overrides("qwen2"), "cluster=jobs", head, *overrides])
+    return settings_for(command, schema, [*case_overrides("qwen2"), "cluster=jobs", head, *overrides])
 
 
 def uploaded(point, tmp_path, say=print, command="launch"):
@@ -102,7 +103,8 @@ def test_an_adapter_trained_earlier_is_not_trained_again(tmp_path):
 
 def test_what_the_user_edited_replaces_the_heads_copy(tmp_path):
     names = [write("outputs/calibrate/qwen2/sheet.csv", "edited"), write("matched.json", "edited")]
-    upload, there = uploaded(settings("design.matched=matched.json"), tmp_path, command="calibrate")
+    point = settings("design.matched=matched.json", command="calibrate", schema=CalibrateConfig)
+    upload, there = uploaded(point, tmp_path, command="calibrate")
     copies = [write(upload.cwd / name, "blank") for name in names]
     take_in(upload.folder / "results", upload.mirror, list(upload.outputs.values()), upload.caches)
     assert [copy.read_text() for copy in copies] == ["edited", "edited"] and Path(there.design.matched) == copies[1]

@@ -8,6 +8,7 @@ import pytest
 import torch
 from probes import engine_of, setup_of
 
+from jobs.shared.values import validated
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.errors import Refusal
@@ -90,4 +91,4 @@ def test_vllm_is_given_the_backend_and_nothing_that_would_bring_in_flashinfer_or
 )
 def test_a_backend_that_does_not_suit_is_refused(settings, device, shape, dtype, message):
     with pytest.raises(Refusal, match=message):
-        backend_for(EngineConfig(**settings), device, shape, dtype)
+        backend_for(validated(EngineConfig, settings), device, shape, dtype)

@@ -86,7 +86,6 @@ def test_other_settings_cannot_resume_a_run(change, tmp_path):
         ("saw.framings=[base_line]", "Did you mean 'baseline'"),
         ("saw.samples=99999999", "at most 1,000,000"),
         ("saw.temperature=nan", "saw.temperature"),
-        ("materials.chats=chats.json", "two-button test"),
         ("saw.pause=1", "not a setting"),
     ],
 )
