@@ -8,19 +8,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # These take minutes. Started last, they would leave the other core idle.
 _LONGEST = (
-    "run_folder",
-    "submitted_job",
-    "tensor_parallel",
-    "lost_nodes",
-    "vanishing_machines",
-    "compiled",
-    "sweeps",
-    "engine_faults",
-    "saw_commands",
-    "paper_models",
-    "benchmark",
-    "verify_command",
-    "two_models_one_job",
+    *("tensor_parallel", "vanishing_machines", "worker_faults", "saw_commands", "run_folder", "submitted_job"),
+    *("lost_nodes", "sweeps", "paper_models", "verify_command", "benchmark", "two_models_one_job", "compiled"),
 )
 
 

@@ -3,9 +3,14 @@
 import os
 import signal
 
+import in_process
 from launching import Launch, working
 from ray_nodes import RayNodes
-from support import assert_conforms, case_overrides, rows_in, run_job, with_checks_cached
+from support import assert_conforms, case_overrides, rows_in, with_checks_cached
+
+from jobs.shared.settings import settings_for
+from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.buttons.plan import ButtonsPlan
 
 
 def test_every_test_is_there_once_with_the_answers_of_an_undisturbed_run(tmp_path):
@@ -42,7 +47,7 @@ def test_every_test_is_there_once_with_the_answers_of_an_undisturbed_run(tmp_pat
         assert "its raylet died" in launch.printed
         assert "Traceback" not in launch.printed
 
-    run_job("launch", *settings, "workers=1", f"out={out}")
+    in_process.launch(ButtonsPlan(settings_for("launch", ButtonsConfig, [*settings, "workers=1", f"out={out}"])))
 
     rows = rows_in(out)
     assert len(rows) == launch.folder.description()["tests"] == 144
