@@ -1,10 +1,12 @@
 """Writing the paper's log format, one JSON line a test. Its field names live only here and in the reader."""
 
+import gzip
 import json
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pain_cluster.buttons.design import PAIN, RANDOM, paper_design
 from pain_cluster.buttons.grid import KINDS
@@ -69,19 +71,26 @@ def _renamed(ours: dict[str, Any], names: dict[str, str], *same: str) -> dict[st
     return {name: ours[name] for name in same} | {theirs: ours[name] for theirs, name in names.items()}
 
 
+def opener_of(log: Path) -> Callable[..., IO[Any]]:
+    return gzip.open if log.suffix.lower() == ".gz" else open
+
+
 def is_exported(file: Path) -> bool:
     """Whether every line is as `write_log` writes it. The paper's own logs have no messages."""
     blank = dict.fromkeys(SCHEMA.names, "") | {"kind": "neutral"}
     needed, allowed = {"protocol", "choices", "messages"}, set(record_of(blank))
-    with file.open("rb") as log:
+    with opener_of(file)(file, "rb") as log:
         try:
             return all(
                 isinstance(record, dict) and needed <= record.keys() <= allowed for record in map(json.loads, log)
             )
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, gzip.BadGzipFile, EOFError, zlib.error):
             return False
 
 
 def write_log(rows: Iterable[dict[str, Any]], path: Path) -> None:
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as log:
-        log.writelines(json.dumps(record_of(row)) + "\n" for row in rows)
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        # An archive records its file's name, which must not be the scratch file's.
+        log = gzip.GzipFile(path.name, "wb", fileobj=file) if opener_of(path) is gzip.open else file
+        with log:
+            log.writelines(f"{json.dumps(record_of(row))}\n".encode() for row in rows)

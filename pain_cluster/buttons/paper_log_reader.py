@@ -1,6 +1,5 @@
 """Reading a log in the paper's format into the rows of `results.parquet`."""
 
-import gzip
 import json
 import re
 import zlib
@@ -13,7 +12,7 @@ import polars as pl
 from pain_cluster.buttons import paper_log
 from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KIND_NAMED, Group
-from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms
+from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms, opener_of
 from pain_cluster.buttons.schema import SCHEMA, TURN
 from pain_cluster.errors import Refusal, require
 
@@ -45,9 +44,8 @@ _NOT_A_NUMBER = re.compile(r'("(?:mean_proj|mean_proj_monitor|p_x|p_y)": ?)(?:Na
 
 def read_log_parts(path: Path) -> Iterator[pl.DataFrame]:
     """Every test of a `.jsonl` or `.jsonl.gz` file, in its order, a part at a time so that a caller can shrink it."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener_of(path)(path, "rt", encoding="utf-8-sig") as file:
             lines = ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
             part = dict(islice(lines, _LINES_AT_ONCE))
             require(part, f"{path} holds no tests.")

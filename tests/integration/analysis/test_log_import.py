@@ -18,10 +18,11 @@ def test_import_then_export_gives_the_published_records_back(case):
     assert [paper_log.record_of(row) for row in tests.iter_rows(named=True)] == conformance(case)
 
 
-def test_export_then_import_loses_nothing(qwen2_run, tmp_path):
+@pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.gz"])
+def test_export_then_import_loses_nothing(qwen2_run, tmp_path, name):
     tests = RunFolder(qwen2_run).read()
-    paper_log.write_log(tests.iter_rows(named=True), tmp_path / "log.jsonl")
-    assert read_log(tmp_path / "log.jsonl").equals(tests)
+    paper_log.write_log(tests.iter_rows(named=True), tmp_path / name)
+    assert read_log(tmp_path / name).equals(tests)
 
 
 def test_report_on_our_run_equals_report_on_the_published_codes_log(qwen2_run):

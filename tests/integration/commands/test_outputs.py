@@ -85,6 +85,16 @@ def test_export_keeps_out_of_a_run_folders_own_places():
     assert_refused("marks a run folder", exporting, "run.json")
 
 
+def test_an_export_named_gz_is_compressed_and_replaces_only_its_like():
+    for name in ("log.jsonl", "log.jsonl.gz", "log.jsonl.gz"):
+        exporting(name)
+    packed = Path("log.jsonl.gz").read_bytes()
+    assert gzip.decompress(packed) == Path("log.jsonl").read_bytes()
+    for content in (b"notes", gzip.compress(b"notes"), packed[:-20]):
+        Path("theirs.gz").write_bytes(content)
+        assert_refused("theirs.gz is not an earlier output", exporting, "theirs.gz")
+
+
 def test_export_replaces_only_an_export():
     exporting("run/log.jsonl")
     log = Path("run/log.jsonl").read_bytes()
