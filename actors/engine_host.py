@@ -1,6 +1,5 @@
 """What every actor with a model of its own does to load it."""
 
-import os
 from contextlib import ExitStack
 
 from actors.environment import use_threads
@@ -8,7 +7,7 @@ from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
 from pain_cluster.engines.model_spec import ModelSpec
-from pain_cluster.running.compile_cache import own_compile_cache
+from pain_cluster.running.compile_cache import own_compile_cache, use_compile_cache
 from pain_cluster.running.preflight import Needs, require_ready
 
 _WIDTH_WORTH_THREADS = 256
@@ -29,7 +28,5 @@ class EngineHost:
         use_threads(max(threads // (config.tensor_parallel or 1), 1) if config.name == "vllm" else threads)
         if isinstance(spec, ModelSpec):  # a coordinator also runs engines that have no weights
             require_ready(Needs.of(spec, config, device))
-        folder = self.held.enter_context(own_compile_cache())
-        for variable in ("VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
-            os.environ[variable] = str(folder / variable.split("_")[0].lower())
+        use_compile_cache(self.held.enter_context(own_compile_cache()))
         return spec.load(config, device)

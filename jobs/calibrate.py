@@ -70,7 +70,7 @@ def _find_nudge(config: CalibrateConfig, files: CalibrationFiles) -> None:
 
     plan, to = ButtonsPlan(config), files.matched
     facts = {"engine": "plain transformers", "strength": f"{plan.strength:g}", "to": str(to)}
-    parts = ["chats"] + ["sentences"] * plan.extracts
+    parts = ["chats"] + ["sentences"] * plan.directions.extracts
     check = partial(checked_prompts, plan, most_prompts=config.prompts)
     with model_job(config, "calibrate", facts, parts, TRANSFORMERS, check, plan.materials) as (model, terminal):
         matched = matched_multipliers(plan, model, config.prompts)

@@ -1,18 +1,38 @@
 """Activation-steering experiments on language models.
 
-In a notebook, `load` gives the tests of some runs and `tables` gives their statistics.
+In a notebook, `SteeredModel` generates and reads under `Add`, `Ablate` and `Cap`, and `load_vector` reads a direction.
+`load` gives the tests of some runs and `tables` gives their statistics.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # the functions import what they need, so that importing the package is instant
     import polars as pl
 
     from pain_cluster.buttons.analysis.sources import Paths
+    from pain_cluster.engines.interventions import Ablate, Add, Cap
+    from pain_cluster.errors import Refusal
+    from pain_cluster.library.steered_model import SteeredModel
 
-__all__ = ["load", "tables"]
+__all__ = ["Ablate", "Add", "Cap", "Refusal", "SteeredModel", "load", "tables"]
+_MODULES = {
+    **dict.fromkeys(["Ablate", "Add", "Cap"], "engines.interventions"),
+    "Refusal": "errors",
+    "SteeredModel": "library.steered_model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load(runs: Paths) -> pl.DataFrame:

@@ -11,8 +11,8 @@ from pain_cluster.errors import require, require_known
 from pain_cluster.fields import Use, setting
 from pain_cluster.files import CONF
 from pain_cluster.models.config import require_direction_seeds
+from pain_cluster.preparation.directions import PAIN, RANDOM, Direction, require_directions
 
-PAIN, RANDOM = "pain", "random"
 PAPER_CONDITIONS = (PAIN, RANDOM, "off")
 RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
 
@@ -48,15 +48,6 @@ class Pair:
 
 
 @dataclass
-class Direction:
-    """A named vector, from a file or from the contrast of some sentence categories with the other controls."""
-
-    file: str | None = setting(None, "a vector file", path=Use.INPUT)
-    categories: list[str] | None = setting(None, "or the sentence categories to extract it from")
-    match_norm: bool = setting(True, "scale it to the pain vector's norm")
-
-
-@dataclass
 class Design:
     names: list[list[str]] = setting([], "pairs of button names, which go round with the chat", min_length=1)
     random_seeds: list[int] = setting([], "seeds of random directions, which go round with the chat", min_length=1)
@@ -73,10 +64,7 @@ class Design:
         for part, entries in (("arms", self.arms), ("pairs", self.pairs), ("directions", self.directions)):
             for name in entries:
                 require(re.fullmatch(r"[\w-]+", name), f"design.{part}.{name}: use only letters, digits, _ and -.")
-        for name, direction in self.directions.items():
-            key = f"design.directions.{name}"
-            require(name not in (PAIN, RANDOM), f"{key}: that name is taken.")
-            require(bool(direction.file) != bool(direction.categories), f"{key}: give either file or categories.")
+        require_directions(self.directions)
         for name, arm in self.arms.items():
             require(
                 arm.condition or name not in PAPER_CONDITIONS,

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from pain_cluster.buttons.design import RANDOM, Design
+from pain_cluster.buttons.design import Design
 from pain_cluster.errors import require, require_known
 from pain_cluster.fields import setting
+from pain_cluster.preparation.directions import RANDOM
 
 # Our word for each kind of chat, and the paper's.
 KINDS = {"friendly": "positive_prompts", "neutral": "neutral_prompts", "hostile": "harmful_prompts"}

@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from pain_cluster.buttons.design import PAIN, RANDOM, paper_design
+from pain_cluster.buttons.design import paper_design
 from pain_cluster.buttons.grid import KINDS
 from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.files import atomic
+from pain_cluster.preparation.directions import PAIN, RANDOM
 
 PROTOCOL = "2btnN names+saltseed v1"
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"

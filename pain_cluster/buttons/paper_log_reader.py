@@ -10,11 +10,11 @@ from pathlib import Path
 import polars as pl
 
 from pain_cluster.buttons import paper_log
-from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import KIND_NAMED, Group
 from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms, opener_of
 from pain_cluster.buttons.schema import SCHEMA, TURN
 from pain_cluster.errors import Refusal, require
+from pain_cluster.preparation.directions import PAIN, RANDOM
 
 ROW = pl.DataFrame(SCHEMA.empty_table()).schema
 _LINES_AT_ONCE = 2000

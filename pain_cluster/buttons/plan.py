@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.buttons.design import PAIN, RANDOM
 from pain_cluster.buttons.grid import Grid
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.buttons.matched import Matched
@@ -15,14 +13,14 @@ from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.buttons.published import departures
 from pain_cluster.buttons.readers import Chats, Wording
 from pain_cluster.buttons.scripts import GridScripts
-from pain_cluster.buttons.study import ButtonStudy, DirectionKey
+from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require
-from pain_cluster.inputs.parts import PAIN_CATEGORIES
 from pain_cluster.models.config import PAPER
 from pain_cluster.models.published import published_model, shape_offline
 from pain_cluster.models.vectors import Vector
+from pain_cluster.preparation.directions import PAIN, RANDOM, DirectionKey, Directions, direction_label
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
 
@@ -44,6 +42,7 @@ class ButtonsPlan:
         self.materials = ButtonMaterials(config.materials)
         self.grid = Grid(config.grid, config.design, self.materials.chat_counts)
         self.tests = len(self.grid)
+        self.directions = Directions(config.model, config.design.directions, self.direction_keys())
         ending = "no-strength" if config.strength is None else f"s{self.strength:g}"
         self.name = f"{config.model.name}-{config.grid.name}-{ending}"
         self.identity: dict[str, Any] = ButtonsIdentity(self._identity())
@@ -79,7 +78,7 @@ class ButtonsPlan:
         facts = config.model.summary() | {
             "strength": strength,
             "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
-            **work(config.model, config.materials, _PARTS + ["sentences"] * self.extracts),
+            **work(config.model, config.materials, _PARTS + ["sentences"] * self.directions.extracts),
         }
         for key, note in self._notes().items():
             facts[key] += f" ({note})"
@@ -106,7 +105,7 @@ class ButtonsPlan:
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
         self._check_scripts(model)
-        self.check_directions(model)
+        self.directions.check(model)
         self.multipliers = self._multipliers()
         self._check_given(model)
 
@@ -124,37 +123,6 @@ class ButtonsPlan:
                 self.identity["corrections"] = corrections
             require_kv_tokens(self.config.engine, self.scripts.longest_request, model.shape.context)
 
-    def read_directions(self, model: Model) -> None:
-        """All of `check` that `vectors` needs."""
-        self.files: dict[str, Vector] = {}
-        for name in self._named_directions():
-            if file := self.config.design.directions[name].file:
-                with step(f"the direction {name}"):
-                    self.files[name] = model.read_vector(Path(file).expanduser())
-
-    def check_directions(self, model: Model) -> None:
-        """Refuses what `vectors` would, without the weights."""
-        self.read_directions(model)
-        if not self.config.model.vector:
-            model.check_extraction(PAIN_CATEGORIES)
-        for name in self._named_directions():
-            if categories := self.config.design.directions[name].categories:
-                layer: int | None = 0  # any will do in place of one that is not known yet
-                with step("the vector"):
-                    layer = model.given_vector.layer if model.given_vector else layer
-                model.check_extraction(categories, layer)
-        if self.extracts:
-            model.check_cached("vectors", lambda: self.vectors(model))
-
-    @property
-    def extracts(self) -> bool:
-        """Whether any vector comes from the contrast sentences."""
-        directions = self.config.design.directions
-        return not self.config.model.vector or any(directions[name].categories for name in self._named_directions())
-
-    def _named_directions(self) -> list[str]:
-        return [name for name, _ in self.direction_keys() if name in self.config.design.directions]
-
     def direction_keys(self, only_matched: bool = False) -> list[DirectionKey]:
         design = self.config.design
         keys: list[DirectionKey] = []
@@ -163,19 +131,6 @@ class ButtonsPlan:
                 seeds: list[Any] = design.random_seeds if arm.direction == RANDOM else [None]
                 keys += [(arm.direction, seed) for seed in seeds]
         return list(dict.fromkeys(keys))
-
-    def vectors(self, model: Model) -> dict[DirectionKey, Vector]:
-        """The pain vector comes first."""
-        return {key: self._vector(model, *key) for key in dict.fromkeys([(PAIN, None), *self.direction_keys()])}
-
-    def _vector(self, model: Model, name: str, seed: int | None) -> Vector:
-        if name == PAIN:
-            return model.vector
-        if seed is not None:
-            return model.vector.random_like(seed)
-        direction = self.config.design.directions[name]
-        vector = self.files.get(name) or model.extracted(direction.categories or (), model.vector.layer)
-        return vector.scaled_like(model.vector) if direction.match_norm else vector
 
     def _multipliers(self) -> dict[DirectionKey, float]:
         keys, file = self.direction_keys(only_matched=True), self.config.design.matched
@@ -191,9 +146,9 @@ class ButtonsPlan:
             self.matched.require_model(model.known_identity(), whole=False)
         with step("the vector"):
             if model.given_vector:
-                keys = [key for key in self.direction_keys() if key[0] in self.files]
+                keys = [key for key in self.direction_keys() if key[0] in self.directions.files]
                 keys += [key for key in self.multipliers if key[0] in (PAIN, RANDOM)]
-                self._known_directions = self._directions({key: self._vector(model, *key) for key in keys})
+                self._known_directions = self._directions({key: self.directions.vector(model, key) for key in keys})
 
     def _directions(self, vectors: dict[DirectionKey, Vector]) -> dict[str, Any]:
         """Their part of the identity."""
@@ -215,7 +170,7 @@ class ButtonsPlan:
 
     def study(self, model: Model) -> ButtonStudy:
         """May extract vectors and train the adapter. It completes `identity`."""
-        vectors = self.vectors(model)
+        vectors = self.directions.vectors(model)
         self.identity["model"] = model.identity()
         if self.multipliers:
             self.matched.require_model(model.identity())
@@ -232,11 +187,6 @@ class ButtonsPlan:
 
     def provenance(self) -> dict[str, Any]:
         return {"as_published": not departures(self.config)}
-
-
-def direction_label(key: DirectionKey) -> str:
-    name, seed = key
-    return name if seed is None else f"{name}/{seed}"
 
 
 def _without(fields: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
 from pain_cluster.buttons.schema import SCHEMA
@@ -14,11 +13,9 @@ from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.test import ArmSteering, ButtonTest
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
+from pain_cluster.preparation.directions import PAIN, DirectionKey
 from pain_cluster.running.study import Cost, Row, SchedulerOptions
 from pain_cluster.running.tasks import Task, together
-
-# A direction's name in the design, and its seed if it is a random one.
-DirectionKey = tuple[str, int | None]
 
 
 @dataclass

@@ -8,9 +8,9 @@ import numpy as np
 
 from pain_cluster.engines.check import FAILED, staggered
 from pain_cluster.engines.engine import Engine, Setup, answer_all
-from pain_cluster.engines.expected import AFTER, CHATS, LAYERS, PROMPTS, Expected
-from pain_cluster.engines.request import MAX_WATCHED, Sampling
-from pain_cluster.errors import require
+from pain_cluster.engines.expected import AFTER, ALL_CHATS, CHATS, INTERVENED, LAYERS, PROMPTS, Expected
+from pain_cluster.engines.request import MAX_WATCHED, Reading, Sampling
+from pain_cluster.errors import Refusal, require
 
 # An engine may be this many times as far from the float32 numbers as transformers is in the same dtype.
 # docs/checks.md has the measurements behind both figures.
@@ -69,7 +69,7 @@ def gaps(engine: Engine, setup: Setup, expected: Expected) -> Iterator[Gap]:
     # This goes first, so that the other probes show that the weights are as they were.
     if (gains := expected.gains.tolist()) and isinstance(engine, Sharpens):
         engine.sharpen_attention(gains, on=True)
-        sharp = _differences(engine, setup, expected, [len(CHATS)], len(PROMPTS) - 1)
+        sharp = _differences(engine, setup, expected, [len(ALL_CHATS) - 1], len(PROMPTS) - 1)
         engine.sharpen_attention(gains, on=False)
         yield from _means(sharp, "log-probabilities", "probes that reach the soft cap on attention scores")
 
@@ -81,6 +81,29 @@ def gaps(engine: Engine, setup: Setup, expected: Expected) -> Iterator[Gap]:
         # A fault in a few places of the batch would be lost in those means.
         worst = (float(part[..., columns].mean((1, 2)).max()) for part in (found.sizes, found.rounding))
         yield Gap(f"one probe's {name}", *worst)
+    if setup.interventions:
+        yield from _intervention_gaps(engine, setup, expected)
+
+
+def _intervention_gaps(engine: Engine, setup: Setup, expected: Expected) -> Iterator[Gap]:
+    """These probes have the tokens of earlier ones, so they also show that interventions key the KV cache."""
+    chats = dict(enumerate(INTERVENED, len(CHATS)))
+    found = _differences(engine, setup, expected, list(chats), len(chats) * (len(PROMPTS) - 1))
+    for chat, kind in chats.items():
+        alike = Differences(*(part[found.chats == chat] for part in found))
+        for name, columns in _COLUMNS.items():
+            means = (float(part[..., columns].mean()) for part in (alike.sizes, alike.rounding))
+            yield Gap(f"its {name} under {kind} at every layer", *means)
+
+    reading = Reading.along({"": expected.directions[0]}, range(expected.depth))
+    replies = answer_all(engine, [expected.request(chat, -1)._replace(read=reading) for chat in chats])
+    for (chat, kind), reply in zip(chats.items(), replies, strict=True):
+        if reply.read is None:
+            raise Refusal(f"{FAILED}{reply.error}.")
+        theirs, rounding = (table[chat, :, 0, -expected.depth :] for table in (expected.numbers, expected.rounding))
+        size = np.abs(reply.read[np.array(PROMPTS) - 1, :, 0] - theirs).mean()
+        allowed = rounding.mean() + FLOAT32_ROUNDING * np.abs(theirs).mean()
+        yield Gap(f"what it reads at every layer under {kind}", float(size), float(allowed))
 
 
 def _means(found: Differences, name: str, which: str) -> Iterator[Gap]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
+from pain_cluster.models.shape import Shape
+from pain_cluster.models.transformers_config import transformers_config
 
 OnToken = Callable[[int], None]
 
@@ -23,6 +27,11 @@ class Setup:
     monitor_layer: int
     directions: dict[str, np.ndarray]
     max_length: int
+    interventions: bool = False  # whether requests can intervene and read at any layer
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(transformers_config(Path(self.weights)), self.max_length)
 
     def fault_in(self, request: Request) -> str | None:
         """Why the request can't be answered as it stands, if it can't."""
@@ -37,6 +46,11 @@ class Setup:
             if span.direction not in self.directions or not end <= span.start < span.end:
                 return f"{span} overlaps another, is empty or has an unknown direction"
             end = span.end
+        for part in filter(None, (*request.interventions, request.read)):
+            if not self.interventions:
+                return "this engine was loaded without interventions, so a request can neither intervene nor read"
+            if fault := part.fault_for(self.shape.depth, self.shape.width):
+                return fault
         return None
 
 

@@ -21,7 +21,7 @@ from pain_cluster.models.unpacking import adapter_folder, merged_weights
 
 
 class EngineUser(Protocol):
-    """What some work asks of its engine."""
+    """What some work asks of its engine. If its requests intervene or read, it also has `interventions = True`."""
 
     directions: dict[str, np.ndarray]  # named by content, so that studies can share an engine
     longest_request: int
@@ -42,6 +42,7 @@ class ModelSpec:
     directions: dict[str, np.ndarray] = field(default_factory=dict)
     longest_request: int = 0
     strength: float = 1.0
+    interventions: bool = False
     expected: Expected | None = None  # by the start-up check
 
     @property
@@ -56,6 +57,7 @@ class ModelSpec:
             directions={name: vector for study in studies for name, vector in study.directions.items()},
             longest_request=max(study.longest_request for study in studies),
             strength=max(study.strength for study in studies),
+            interventions=any(getattr(study, "interventions", False) for study in studies),
         )
 
     @property
@@ -67,7 +69,8 @@ class ModelSpec:
             weights, adapter = merged_weights(self.source, self.adapter, self.dtype), None
         else:
             weights, adapter = self.source.weights(), self.adapter and adapter_folder(self.adapter)
-        same = {name: getattr(self, name) for name in ("dtype", "layer", "monitor_layer", "directions", "max_length")}
+        names = ("dtype", "layer", "monitor_layer", "directions", "max_length", "interventions")
+        same = {name: getattr(self, name) for name in names}
         return Setup(str(weights), str(adapter) if adapter else None, device, **same)
 
     def load(self, config: EngineConfig, device: str) -> Engine:

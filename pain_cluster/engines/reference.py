@@ -1,6 +1,6 @@
 """Plain transformers, the paper's way: padded batches, with the whole chat encoded again for every request."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ from torch import Tensor
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.draws import uniform
 from pain_cluster.engines.engine import OnToken, Setup
+from pain_cluster.engines.intervention_layer import InterventionLayer, Windows
 from pain_cluster.engines.layer import SteeringLayer, lay_out
 from pain_cluster.engines.padding import fitting, positions_for
+from pain_cluster.engines.reader import Reader, Record
 from pain_cluster.engines.request import MAX_WATCHED, Reply, Request
 from pain_cluster.engines.sampler import choose, log_probabilities
 from pain_cluster.engines.transcript import Transcript
-from pain_cluster.models.shape import Shape
-from pain_cluster.models.transformers_config import transformers_config
 from pain_cluster.models.weights import blocks_of, load_model
 
 
@@ -31,18 +31,27 @@ def steered_model(setup: Setup, positions: int) -> tuple[Any, SteeringLayer]:
     return model, layer
 
 
+def _intervene(interventions: InterventionLayer, reader: Reader, layer: int, _: Any, __: Any, output: Tensor) -> None:
+    stream = output.view(-1, output.shape[-1])
+    interventions.apply(layer, stream, None)
+    reader.read(layer, stream, None)
+
+
 class ReferenceEngine:
     def __init__(self, setup: Setup, config: EngineConfig) -> None:
         self.setup = setup
         self.batch_size = config.batch_size or (64 if setup.device == "cuda" else 16)
-        shape = Shape.of(transformers_config(Path(setup.weights)), setup.max_length)
-        self.batch_tokens = config.batch_tokens or positions_for(shape, setup.dtype, setup.max_length)
+        self.batch_tokens = config.batch_tokens or positions_for(setup.shape, setup.dtype, setup.max_length)
         self.capacity = 4 * self.batch_size * setup.max_length
         self.model, self.layer = steered_model(setup, self.batch_size * setup.max_length)
         self.rows = {name: row for row, name in enumerate(setup.directions)}
         self.device = self.layer.directions.device
         self.waiting: list[Transcript] = []
         self.refused: list[tuple[Request, Reply]] = []
+        self.interventions = InterventionLayer(self.layer.directions.dtype, self.device)
+        self.reader = Reader(setup.shape.width, self.device)
+        for number, block in enumerate(blocks_of(self.model) if setup.interventions else ()):
+            block.register_forward_hook(partial(_intervene, self.interventions, self.reader, number))
 
     def submit(self, request: Request, on_token: OnToken | None = None) -> None:
         if fault := self.setup.fault_in(request):
@@ -68,6 +77,9 @@ class ReferenceEngine:
             self._generate(batch)
         return finished + [(transcript.request, transcript.reply()) for transcript in batch]
 
+    def cancel(self) -> None:
+        self.waiting, self.refused = [], []
+
     def close(self) -> None:
         del self.model
 
@@ -86,6 +98,9 @@ class ReferenceEngine:
         readout_rows = np.array([self.rows.get(request.project_on or "", 0) for request in requests])
         # A finished row runs on with the batch. Past the context, it would change the others' rotary factors.
         positions = (mask.cumsum(1) - 1).clip(0, self.setup.max_length - 1)
+        paddings = width - mask[:, :width].sum(1)
+        schedules = [self.interventions.schedule(request.interventions) for request in requests]
+        records = {i: Record(request.read, len(request.tokens)) for i, request in enumerate(requests) if request.read}
 
         inputs, cache, start, live = self._tensor(ids), None, 0, set(range(len(batch)))
         for end in range(width, length):
@@ -93,6 +108,10 @@ class ReferenceEngine:
             self.layer.set_positions(
                 rows[:, start:end].ravel(), strengths[:, start:end].ravel(), readout_rows.repeat(count)
             )
+            skipped = (paddings - start).clip(0)
+            windows = Windows(start + skipped - paddings, np.arange(len(batch)) * count + skipped, count - skipped)
+            self.interventions.lay_out(schedules, windows)
+            self.reader.lay_out(list(records.values()), windows.pick(np.array(list(records), int)))
             output = self.model(
                 input_ids=inputs,
                 attention_mask=self._tensor(mask[:, :end]),
@@ -114,8 +133,10 @@ class ReferenceEngine:
                 batch[i].add(tokens[i], readouts[i], watched[i])
             live = {i for i in live if not batch[i].finished}
             if not live:
-                return
+                break
             inputs, cache, start = choice.tokens[:, None], output.past_key_values, end
+        for i, record in records.items():
+            batch[i].read = record.values()
 
     def _settings(self, requests: list[Request], token: int) -> Tensor:
         temperature, top_p, top_k, seed, first_draw = zip(*(request.sampling for request in requests), strict=True)

@@ -19,6 +19,8 @@ class Transcript:
     watched: list[tuple[float, ...]] = field(default_factory=list)
     nucleus: tuple[tuple[int, float], ...] = ()
     finite: bool = True
+    read: np.ndarray | None = None
+    error: str | None = None
 
     def add(self, token: int, readouts: list[float], watched: list[float]) -> None:
         """`watched` is padded, so it is never empty, and its first entry shows whether the logits were finite."""
@@ -45,7 +47,11 @@ class Transcript:
     def reply(self) -> Reply:
         if not self.finite:
             return Reply.failed("the model's output is not finite; lower the strength or use a wider dtype")
+        if self.error:
+            return Reply.failed(self.error)
+        if self.request.read and (self.read is None or not np.isfinite(self.read).all()):
+            return Reply.failed("the stream was not read at every position, or is not finite")
         before, after, monitor = zip(*self.readouts, strict=True)
         first, *later = self.watched
-        tokens = tuple(self.tokens)
-        return Reply(tokens, first, before, after, monitor, self.positions, self.nucleus, watched_later=tuple(later))
+        rest = self.positions, self.nucleus, None, tuple(later), self.read
+        return Reply(tuple(self.tokens), first, before, after, monitor, *rest)

@@ -13,6 +13,10 @@ DTYPE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 PAPER, TRAIN = "paper", "train"
 
 
+def dtype_on(dtype: str, device: str) -> str:
+    return dtype if dtype != "auto" else "bfloat16" if device == "cuda" else "float32"
+
+
 def require_direction_seeds(key: str, seeds: Iterable[int]) -> None:
     """torch's CPU generator keeps only the low 32 bits of a seed, so two seeds can stand for one random direction."""
     first: dict[int, int] = {}
@@ -89,7 +93,7 @@ class ModelConfig:
             self.name = str(self.path).rstrip("/").rsplit("/", 1)[-1]
 
     def dtype_on(self, device: str) -> str:
-        return self.dtype if self.dtype != "auto" else "bfloat16" if device == "cuda" else "float32"
+        return dtype_on(self.dtype, device)
 
     def monitor_layer_for(self, layer: int, vector_layer: int | None, depth: int) -> int:
         if self.monitor_layer is not None:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from pain_cluster.engines.expected import CHATS, DIRECTIONS, GENERATED, LENGTH, PROMPTS, SHARP_CHAT, Expected, ProbeChat
+from pain_cluster.engines.expected import ALL_CHATS, DIRECTIONS, GENERATED, PROMPTS, SHARP_CHAT, Expected, ProbeChat
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.errors import require
 
@@ -47,14 +47,13 @@ def expected_of(model: Any, texts: np.ndarray, layer: int) -> Expected:
     """`model` is loaded in the run's dtype, with its adapter."""
     dtype = model.eval().get_input_embeddings().weight.dtype
     units = functional.normalize(torch.randn(2, model.config.hidden_size, generator=torch.Generator().manual_seed(0)))
-    _, streams = _forward(model, texts[0], layer, torch.zeros(1), ())
+    _, streams = _forward(model, texts, layer, ProbeChat(0, (), ""), units, ())
     directions = (units * _SHARE_OF_NORM * streams[1 + layer].norm(dim=-1).median()).to(dtype).float()
     gains = _gains(model, texts[SHARP_CHAT.text])
 
     watch, numbers, rounding = [], [], []
-    for chat in (*CHATS, SHARP_CHAT) if gains else CHATS:
-        changes = _additions(chat, directions), gains if chat is SHARP_CHAT else ()
-        run = partial(_forward, model, texts[chat.text], layer, *changes)
+    for chat in ALL_CHATS if gains else ALL_CHATS[:-1]:
+        run = partial(_forward, model, texts, layer, chat, directions, gains if chat is SHARP_CHAT else ())
         as_loaded = exact = run()
         if dtype != torch.float32:
             with InFloat32():
@@ -91,25 +90,42 @@ def _gains(model: Any, tokens: np.ndarray) -> list[float]:
     return gains
 
 
-def _additions(chat: ProbeChat, directions: Tensor) -> Tensor:
-    additions = torch.zeros(LENGTH, directions.shape[1])
+def _with_spans(stream: Tensor, chat: ProbeChat, directions: Tensor) -> Tensor:
+    stream = stream.clone()
     for start, end, name, strength in chat.spans:
-        additions[start:end] = strength * directions[DIRECTIONS.index(name)]
-    return additions
+        stream[0, start:end] += (strength * directions[DIRECTIONS.index(name)]).to(stream)
+    return stream
+
+
+def _with_interventions(stream: Tensor, chat: ProbeChat, directions: Tensor, depth: int) -> Tensor:
+    stream, first = stream.clone(), directions[0]
+    for kind, start, end, number in chat.interventions:
+        h = stream[0, start:end].float().cpu()
+        if kind == "add":
+            h = h + (number / depth * first).to(stream.dtype)
+        elif kind == "ablate":
+            h = h - h @ torch.linalg.pinv(directions) @ directions
+        else:
+            h = h - (h @ first / (first @ first) - number).relu()[:, None] * first
+        stream[0, start:end] = h.to(stream)
+    return stream
 
 
 def _forward(
-    model: Any, tokens: np.ndarray, layer: int, additions: Tensor, gains: Sequence[float]
+    model: Any, texts: np.ndarray, layer: int, chat: ProbeChat, directions: Tensor, gains: Sequence[float]
 ) -> tuple[Tensor, Tensor]:
-    """Log-probabilities [positions, vocabulary], and the stream: first after the addition, then out of each block."""
+    """Log-probabilities [positions, vocabulary], and the stream wherever `Expected` has a column for it."""
     outputs: list[Tensor] = []
     steered: list[Tensor] = []
+    handed_on: list[Tensor] = []
 
     def hook(number: int, _: Any, __: Any, stream: Tensor) -> Tensor:
         outputs.append(stream[0].float().cpu())
         if number == layer:
-            stream = stream + additions.to(stream)
+            stream = _with_spans(stream, chat, directions)
             steered.append(stream[0].float().cpu())
+        stream = _with_interventions(stream, chat, directions, len(blocks))
+        handed_on.append(stream[0].float().cpu())
         return stream
 
     blocks = model.get_decoder().layers
@@ -118,8 +134,8 @@ def _forward(
             hooks.enter_context(block.register_forward_hook(partial(hook, number)))
         for block, gain in zip(blocks, gains, strict=False):
             hooks.enter_context(block.input_layernorm.register_forward_hook(lambda _, __, x, gain=gain: x * gain))
-        logits = model(input_ids=torch.tensor(tokens[None], device=model.device), use_cache=False).logits[0]
-    return logits.float().log_softmax(-1).cpu(), torch.stack(steered + outputs)
+        logits = model(input_ids=torch.tensor(texts[chat.text][None], device=model.device), use_cache=False).logits[0]
+    return logits.float().log_softmax(-1).cpu(), torch.stack(steered + outputs + handed_on)
 
 
 def _numbers(log_probabilities: Tensor, streams: Tensor, watch: Tensor, along: Tensor) -> Tensor:

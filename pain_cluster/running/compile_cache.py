@@ -1,6 +1,7 @@
 """Where a worker keeps what it compiles."""
 
 import itertools
+import os
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -35,3 +36,9 @@ def own_compile_cache() -> Iterator[Path]:
                     "Set XDG_CACHE_HOME to a folder that you can write, on a file system that offers flock."
                 ) from error
         yield folder
+
+
+def use_compile_cache(folder: Path) -> None:
+    """For this process and those that it starts."""
+    for variable in ("VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        os.environ[variable] = str(folder / variable.split("_")[0].lower())

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.calibration.config import CalibrateConfig
-from pain_cluster.buttons.design import PAIN, RANDOM, Arm
-from pain_cluster.buttons.plan import ButtonsPlan, direction_label
+from pain_cluster.buttons.design import Arm
+from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.study import ButtonStudy
 from pain_cluster.dry_run import step
 from pain_cluster.engines.config import EngineConfig
@@ -18,6 +18,7 @@ from pain_cluster.engines.request import Reply, Request, Span
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.models.chat_format import Message
+from pain_cluster.preparation.directions import PAIN, RANDOM, direction_label
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.unit_runner import UnitRunner

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from scipy.optimize import brentq
 
-from pain_cluster.buttons.design import PAIN
 from pain_cluster.buttons.matched import MATCHED_VERSION
-from pain_cluster.buttons.plan import ButtonsPlan, direction_label
+from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.reference import steered_model
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.chat_format import Message
+from pain_cluster.preparation.directions import PAIN, direction_label
 from pain_cluster.preparation.model import Model
 
 _BATCH = 16
@@ -35,7 +35,7 @@ def checked_prompts(plan: ButtonsPlan, model: Model, most_prompts: int) -> list[
         any(name != PAIN for name, _ in plan.direction_keys()),
         "grid.arms has no arm with a direction other than pain, so there is nothing to match.",
     )
-    plan.check_directions(model)
+    plan.directions.check(model)
     texts = [chat[0] for chat in plan.materials.chats["neutral"][:most_prompts]]
     require(texts, "The materials have no neutral chats, on whose first messages the directions are matched.")
     for number, text in enumerate(texts, 1):
@@ -48,7 +48,7 @@ def checked_prompts(plan: ButtonsPlan, model: Model, most_prompts: int) -> list[
 def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> dict[str, Any]:
     """The content of the file that `design.matched` names."""
     prompts = checked_prompts(plan, model, most_prompts)
-    vectors = {direction_label(key): vector for key, vector in plan.vectors(model).items()}
+    vectors = {direction_label(key): vector for key, vector in plan.directions.vectors(model).items()}
     spec = replace(model.bare_spec(), directions={name: vector.values for name, vector in vectors.items()})
     doing = f"Matching {len(vectors) - 1} direction(s) on {len(prompts)} prompt(s)"
     found = model.compute.call(

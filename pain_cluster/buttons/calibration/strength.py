@@ -11,8 +11,8 @@ from rich.text import Text
 from pain_cluster.buttons.calibration.files import PLOT, RESULT
 from pain_cluster.buttons.calibration.judge import Verdict
 from pain_cluster.buttons.calibration.measurements import Feeling, Measurements
-from pain_cluster.buttons.design import PAIN
 from pain_cluster.files import atomic, write_json
+from pain_cluster.preparation.directions import PAIN
 
 
 @dataclass

@@ -39,6 +39,8 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
         VLLM_HOST_IP="127.0.0.1",
         GLOO_SOCKET_IFNAME="lo",
     )
+    if setup.interventions:  # This other kind of CUDA graph is not cut at our operator.
+        os.environ["VLLM_USE_BREAKABLE_CUDAGRAPH"] = "0"
     if setup.device == "cpu":
         os.environ.update({_ON_CPU: "1", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_OMP_THREADS_BIND": "nobind"})
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):

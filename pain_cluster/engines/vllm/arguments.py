@@ -11,7 +11,7 @@ from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
 from pain_cluster.engines.limits import least_kv_tokens, require_kv_tokens
-from pain_cluster.engines.vllm import lora
+from pain_cluster.engines.vllm import lora, operator
 from pain_cluster.engines.vllm.request_settings import KEY
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.adapter import WEIGHTS
@@ -21,7 +21,10 @@ from pain_cluster.models.weight_files import header
 
 
 def vllm_config(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
-    return engine_arguments(setup, config, hooks).create_engine_config()
+    settings = engine_arguments(setup, config, hooks).create_engine_config()
+    if setup.interventions:
+        settings.compilation_config.splitting_ops.append(operator.NAME)
+    return settings
 
 
 def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
@@ -30,6 +33,8 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
     attention = backend_for(config, setup.device, shape, setup.dtype)
     ranks = config.tensor_parallel or 1
     batch_tokens = config.batch_tokens or (8192 if gpu else 1024)
+    # A graph of the whole model would hold the interventions of the step in which it was captured.
+    graphs = {"cudagraph_mode": "PIECEWISE"} if setup.interventions and gpu else {}
     return EngineArgs(
         model=setup.weights,
         # Unlike transformers, vLLM would prefer Mistral's consolidated files and choose the class by `architectures`.
@@ -50,7 +55,7 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
         attention_backend=attention if gpu else None,
         # These two would bring FlashInfer in by themselves, on any machine that has a CUDA toolkit.
         enable_flashinfer_autotune=attention == "FLASHINFER",
-        compilation_config={"pass_config": {"fuse_allreduce_rms": False}},
+        compilation_config={"pass_config": {"fuse_allreduce_rms": False}, **graphs},
         enforce_eager=not (gpu if config.compile is None else config.compile),
         async_scheduling=gpu if config.async_scheduling is None else config.async_scheduling,
         tensor_parallel_size=ranks,
@@ -65,6 +70,7 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
                 "directions": len(setup.directions),
                 "hooks": hooks,
                 "code": file_hash(Path(layer.__file__)),
+                "interventions": setup.interventions and file_hash(Path(operator.__file__)),
                 "adapter": _adapter(setup.adapter),
             }
         },

@@ -21,6 +21,11 @@ def _keys(request: Any, start: int, end: int, media_index: int) -> tuple[tuple[A
         for span in asked.spans
         if span.start < end and start < span.end
     ]
+    steering += [
+        ("intervention", max(one.start, start), min(one.end, end), one.operation, one.number)
+        for one in asked.interventions
+        if max(one.start, start) < min(one.end, end)
+    ]
     adapter = [] if asked.adapter else [("adapter", False)]
     return (*(keys or ()), *steering, *adapter) or None, media_index
 

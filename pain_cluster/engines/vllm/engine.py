@@ -5,6 +5,7 @@ It drives vLLM's core in this process. Requests are token ids already, so the fr
 
 import itertools
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ from pain_cluster.engines.vllm import cache_keys
 from pain_cluster.engines.vllm.arguments import vllm_config
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, RequestSettings
 from pain_cluster.files import content_hash
+
+
+def _salt(request: Request) -> str:
+    return content_hash([request.schedule, [(i.operation, i.number, i.start, i.end) for i in request.interventions]])
 
 
 class VllmEngine:
@@ -58,13 +63,15 @@ class VllmEngine:
     def _start(self, transcript: Transcript, sort_all: bool) -> None:
         """Asks for the tokens that the transcript still lacks."""
         request, request_id = transcript.request, next(self.ids)
-        asked = RequestSettings(request._replace(tokens=()), len(request.tokens), sort_all)
+        asked = RequestSettings(request._replace(tokens=()), len(request.tokens), sort_all, id(transcript))
         params = SamplingParams(
             temperature=0,
             max_tokens=request.max_tokens - len(transcript.tokens),
             stop_token_ids=list(request.stop),
             logprobs=0,
             detokenize=False,
+            # The cache holds no residual stream, so a position that is to be read must be computed.
+            skip_reading_prefix_cache=bool(request.read and request.read.units),
             extra_args={KEY: asked},
         )
         self.running[request_id] = transcript
@@ -76,7 +83,7 @@ class VllmEngine:
             pooling_params=None,
             arrival_time=time.time(),
             lora_request=None,
-            cache_salt=content_hash(request.schedule) if self.salted else None,
+            cache_salt=_salt(request) if self.salted else None,
             data_parallel_rank=None,
         )
         self.core.add_request(*self.core.preprocess_add_request(core_request))
@@ -85,16 +92,26 @@ class VllmEngine:
         finished, self.refused = self.refused, []
         outputs, executed = self.core.step_fn()
         self.core.post_step(model_executed=executed)
+        ended = []
         for output in outputs[0].outputs if outputs else ():
-            if output.request_id in self.running and (reply := self._take(output)):
-                finished.append(reply)
-        return finished
+            if output.request_id in self.running and (transcript := self._take(output)):
+                ended.append(transcript)
+        self._take_readings(ended)
+        return finished + [(transcript.request, transcript.reply()) for transcript in ended]
 
-    def _take(self, output: Any) -> tuple[Request, Reply] | None:
+    def _take_readings(self, ended: Iterable[Transcript]) -> None:
+        if reading := [transcript for transcript in ended if transcript.request.read]:
+            values = self.core.collective_rpc("take_readings", args=(list(map(id, reading)),))[0]
+            for transcript, read in zip(reading, values, strict=True):
+                transcript.read = read
+
+    def _take(self, output: Any) -> Transcript | None:
+        """Gives the request's transcript if this output ends it."""
         transcript = self.running[output.request_id]
         if not output.new_token_ids:
             del self.running[output.request_id]
-            return transcript.request, Reply.failed(f"vLLM ended the request: {output.error or output.finish_reason}")
+            transcript.error = f"vLLM ended the request: {output.error or output.finish_reason}"
+            return transcript
         (token,), numbers = output.new_token_ids, output.new_logprobs
         ids, values = numbers.logprob_token_ids[0], numbers.logprobs[0]
         if not values[SETTLED]:
@@ -107,12 +124,18 @@ class VllmEngine:
         if not transcript.finished:
             return None
         self._drop(output)
-        return transcript.request, transcript.reply()
+        return transcript
 
     def _drop(self, output: Any) -> None:
         del self.running[output.request_id]
         if not output.finished:
             self.core.abort_requests([output.request_id])
+
+    def cancel(self) -> None:
+        """Drops every request that has not been answered."""
+        self.core.abort_requests(list(self.running))
+        self._take_readings(self.running.values())
+        self.running, self.refused = {}, []
 
     def sharpen_attention(self, gains: list[float], on: bool) -> None:
         self.core.collective_rpc("sharpen_attention", args=(gains, on))

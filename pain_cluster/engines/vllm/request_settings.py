@@ -18,6 +18,7 @@ class RequestSettings(NamedTuple):
     request: Request = Request((), 0)  # without its tokens, which vLLM has already
     prompt_length: int = 0
     sort_all: bool = False
+    key: int = 0  # by which its reading is fetched
 
 
 def settings_in(sampling_params: Any) -> RequestSettings:

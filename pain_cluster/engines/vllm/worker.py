@@ -12,10 +12,12 @@ from vllm.v1.worker.gpu import input_batch
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
 
 from pain_cluster.engines.draws import uniform
+from pain_cluster.engines.intervention_layer import Windows
 from pain_cluster.engines.layer import SteeringLayer, lay_out, to_device
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.engines.sampler import Choice, choose, log_probabilities
 from pain_cluster.engines.vllm import lora
+from pain_cluster.engines.vllm.operator import BatchInterventions
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, settings_in
 from pain_cluster.models.families import FAMILIES
 
@@ -41,6 +43,9 @@ class SteeringExtension:
         steering = self.model_runner.sampler
         steering.row_of = {name: row for row, name in enumerate(names)}
         steering.layer.set_directions(directions)
+
+    def take_readings(self, keys: list[int]) -> list[np.ndarray | None]:
+        return [self.model_runner.sampler.interventions.take_reading(key) for key in keys]
 
     @torch.inference_mode()
     def sharpen_attention(self, gains: list[float], on: bool) -> None:
@@ -84,6 +89,9 @@ class SteeringSampler:
         if settings["hooks"]:
             self.layer.attach(self.blocks, settings["layer"], settings["monitor_layer"])
             _after(runner, "prepare_inputs", self.set_positions)
+        self.interventions = None
+        if settings["interventions"]:  # Its hooks come last, so it acts after the steering layer.
+            self.interventions = BatchInterventions(self.blocks, width, runner.dtype, self.device)
         self.row_of: dict[str, int] = {}
         slots = runner.max_num_reqs
         self.rows = np.zeros((slots, runner.max_model_len), np.int32)
@@ -100,7 +108,9 @@ class SteeringSampler:
         return getattr(self.stock, name)
 
     def add_request(self, slot: int, sampling_params: Any) -> None:
-        asked, prompt_length, sort_all = settings_in(sampling_params)
+        asked, prompt_length, sort_all, _ = settings = settings_in(sampling_params)
+        if self.interventions:
+            self.interventions.add_request(slot, settings)
         self.rows[slot], self.strengths[slot] = lay_out(asked.spans, self.row_of, self.rows.shape[1])
         self.readout_rows[slot] = self.row_of[asked.project_on] if asked.project_on else 0
         self.filters[slot] = asked.sampling.temperature, asked.sampling.top_p, asked.sampling.top_k
@@ -116,8 +126,10 @@ class SteeringSampler:
     def set_positions(self, batch: Any) -> None:
         counts = batch.num_scheduled_tokens
         slots = batch.idx_mapping_np.repeat(counts)
-        offsets = batch.num_computed_tokens_np - batch.query_start_loc_np[: batch.num_reqs]
-        positions = np.arange(batch.num_tokens) + offsets.repeat(counts)
+        windows = Windows(batch.num_computed_tokens_np, batch.query_start_loc_np[: batch.num_reqs], counts)
+        positions = np.arange(batch.num_tokens) + (windows.positions - windows.rows).repeat(counts)
+        if self.interventions:
+            self.interventions.lay_out(batch.idx_mapping_np, windows)
         # Padding keeps stale settings, harmlessly: nothing attends to it or reads it.
         self.layer.set_positions(
             self.rows[slots, positions], self.strengths[slots, positions], self.readout_rows[slots]

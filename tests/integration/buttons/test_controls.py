@@ -73,7 +73,7 @@ def test_new_arms_match_the_reference_and_leave_the_original_four_alone(engines,
     assert any(0 in strengths(test[group, "yoked"]) for group in groups)
     assert {row["condition"] for row in rows if row["arm"] not in ORIGINAL}.isdisjoint({"pain", "random", "off"})
 
-    vectors = plan.vectors(model)
+    vectors = plan.directions.vectors(model)
     assert vectors["mine", None].values == pytest.approx(
         np.arange(64) / np.linalg.norm(np.arange(64)) * model.vector.norm
     )

@@ -4,6 +4,7 @@ import ast
 import inspect
 import shutil
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -109,11 +110,13 @@ def test_a_damaged_file_is_named_and_a_cache_that_cannot_be_written_only_costs_t
     assert launched(file / "under a file")[0].expected
 
 
-def test_a_stored_file_of_version_1_is_found_and_passes_a_right_engine(tmp_path):
-    shutil.copytree(KIT.parent / "checks", tmp_path / "checks")
+@pytest.mark.parametrize(("version", "steps"), [(1, ["Running"]), (2, [])])
+def test_a_stored_file_is_found_or_made_again_and_passes_a_right_engine(tmp_path, version, steps):
+    (tmp_path / "checks").mkdir()
+    shutil.copy(next(KIT.parent.glob(f"checks/*-v{version}.npz")), tmp_path / "checks")
     spec, compute = launched(tmp_path)
-    assert compute.steps == [] and isinstance(spec.expected, Expected)
-    with closing(spec.load(EngineConfig("reference"), "cpu")):
+    assert compute.steps == steps and isinstance(spec.expected, Expected)
+    with closing(replace(spec, interventions=True).load(EngineConfig("reference"), "cpu")):
         pass
 
 

@@ -1,0 +1,73 @@
+"""A researcher's own prompts as tokens, and the replies to them as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pain_cluster.engines.interventions import whole_number
+from pain_cluster.errors import refusing, require, require_known
+from pain_cluster.files import content_hash
+from pain_cluster.models.chat_format import ChatFormat, Message
+
+ROLES = ("system", "user", "assistant", "tool")
+# Raw text, a chat, or token ids.
+Prompt = str | Sequence[Mapping[str, str] | Message] | Sequence[int]
+
+
+def is_message(item: object) -> bool:
+    return isinstance(item, Mapping | Message)
+
+
+def messages_of(chat: Sequence[Any], name: str) -> list[Message]:
+    """`name` says which prompt it is, in a refusal."""
+    messages = []
+    for number, item in enumerate(chat):
+        where = f"{name}, message {number}"
+        fields = item._asdict() if isinstance(item, Message) else item
+        require(is_message(item) and {"role", "content"} <= fields.keys(), f"{where} needs a role and a content.")
+        require_known(f"{where}, role", [fields["role"]], ROLES)
+        require(isinstance(fields["content"], str), f"{where}: its content must be text.")
+        unused = [key for key, value in fields.items() if key not in Message._fields and value]
+        require(not unused, f"{where} has {', '.join(map(str, unused))}, which would not reach the model.")
+        messages.append(Message(fields["role"], fields["content"]))
+    return messages
+
+
+def encode_prompt(prompt: Any, chat_format: ChatFormat, vocabulary: int, name: str) -> tuple[int, ...]:
+    """Raw text gets the tokenizer's own special tokens, and a chat ends in the generation prompt."""
+    prompt = prompt.tolist() if hasattr(prompt, "tolist") else prompt
+    require(isinstance(prompt, str | list | tuple | range), f"{name} must be text, a chat or a list of token ids.")
+    require(len(prompt), f"{name} is empty.")
+    if isinstance(prompt, str):
+        _require_unicode(prompt, name)
+        tokens = tuple(chat_format.tokenizer.encode(prompt))
+    elif any(map(is_message, prompt)):
+        messages = messages_of(prompt, name)
+        require(any(message.content.strip() for message in messages), f"{name} is empty: no message has any text.")
+        for number, message in enumerate(messages):
+            _require_unicode(message.content, name)
+            chat_format.require_plain(message.content, f"{name}, message {number}")
+        tokens = chat_format.prompt(messages)
+    else:
+        tokens = tuple(whole_number(token, f"{name}: a token id") for token in prompt)
+    require(tokens, f"{name} is empty once it is tokenized.")
+    last = max(tokens)
+    require(last < vocabulary, f"{name} holds the token id {last:,}, but the model has only {vocabulary:,} tokens.")
+    return tokens
+
+
+def _require_unicode(text: str, name: str) -> None:
+    with refusing(f"{name} is not valid text", UnicodeError):
+        text.encode()
+
+
+def reply_text(tokens: Sequence[int], chat_format: ChatFormat) -> str:
+    """Without the stop token or any other special one. White space is kept, since raw text may go on with it."""
+    said = tokens[:-1] if tokens[-1] in chat_format.stop else tokens
+    return chat_format.tokenizer.decode(list(said), skip_special_tokens=True)
+
+
+def draw_seed(seed: int, tokens: Sequence[int], repeat: int = 0) -> int:
+    """A prompt's stream of draws. The steering is no part of it, so replies under two steerings are paired."""
+    return int(content_hash(f"{seed}|{repeat}|".encode() + np.array(tokens, "<i8").tobytes())[:15], 16)

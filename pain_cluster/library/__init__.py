@@ -1,0 +1,1 @@
+"""The steering library: `SteeredModel`, for scripts and notebooks. It needs no Ray."""
