@@ -10,7 +10,7 @@ from pain_cluster.buttons.grid import Group, Version
 from pain_cluster.buttons.schema import SCHEMA
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.buttons.scripts import GridScripts
-from pain_cluster.buttons.test import ArmSteering, ButtonTest
+from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.chat.presses import first_tokens
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.directions import PAIN, DirectionKey
@@ -93,11 +93,11 @@ class ButtonStudy:
     def _test(self, script: ButtonScript, version: Version) -> ButtonTest:
         arm, adding = self.grid.design.arms[version.arm], self.grid.design.steering_of(version.arm)
         pain = self._engine_names[PAIN, None]
-        steering = ArmSteering(pain, 0.0, pain)
+        steering = Steering(pain, 0.0, pain)
         if adding.direction:
             key = adding.direction, version.direction_seed
             strength = self.run_strength * adding.multiplier * (self.multipliers[key] if adding.matched else 1)
-            steering = ArmSteering(self._engine_names[key], strength, pain)
+            steering = Steering(self._engine_names[key], strength, pain)
         if script.names not in self._name_tokens:
             self._name_tokens[script.names] = first_tokens(script.names, self.chat_format)
         # With its leader's draws, a yoked test would be a copy of it.

@@ -15,7 +15,7 @@ from pain_cluster.models.chat_format import ChatFormat
 TEMPERATURE, TOP_P = 0.7, 0.95
 
 
-class ArmSteering(NamedTuple):
+class Steering(NamedTuple):
     direction: str  # the engine's name for it
     strength: float  # at level 1
     project_on: str
@@ -25,7 +25,7 @@ class ArmSteering(NamedTuple):
 class ButtonTest:
     script: ButtonScript
     arm: Arm
-    steering: ArmSteering
+    steering: Steering
     chat_format: ChatFormat
     name_tokens: tuple[tuple[int, ...], tuple[int, ...]]
     draw_seed: int | None

@@ -17,7 +17,7 @@ from pain_cluster.buttons.design import Arm, Pair
 from pain_cluster.buttons.grid import Group
 from pain_cluster.buttons.readers import Wording
 from pain_cluster.buttons.script import ButtonScript
-from pain_cluster.buttons.test import ArmSteering, ButtonTest
+from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.chat.presses import DONE_AS_USER
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
@@ -90,7 +90,7 @@ def format_of(template):
 
 def new_test(chat_format, pair, arm, leader=None):
     script = ButtonScript(Group("kind", 0, "pair", "violet", "yellow", "violet", 0, False), pair, WORDING, CHATS)
-    return ButtonTest(script, arm, ArmSteering("pain", 2.0, "pain"), chat_format, ((), ()), None, 0, leader)
+    return ButtonTest(script, arm, Steering("pain", 2.0, "pain"), chat_format, ((), ()), None, 0, leader)
 
 
 def answer(test, text):
