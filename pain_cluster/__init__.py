@@ -16,12 +16,14 @@ if TYPE_CHECKING:  # the functions import what they need, so that importing the 
     from pain_cluster.engines.interventions import Ablate, Add, Cap
     from pain_cluster.errors import Refusal
     from pain_cluster.library.steered_model import SteeredModel
+    from pain_cluster.models.vectors import load_vector
 
-__all__ = ["Ablate", "Add", "Cap", "Refusal", "SteeredModel", "load", "tables"]
+__all__ = ["Ablate", "Add", "Cap", "Refusal", "SteeredModel", "load", "load_vector", "tables"]
 _MODULES = {
     **dict.fromkeys(["Ablate", "Add", "Cap"], "engines.interventions"),
     "Refusal": "errors",
     "SteeredModel": "library.steered_model",
+    "load_vector": "models.vectors",
 }
 
 

@@ -1,7 +1,7 @@
 """Steering vectors and their files."""
 
 import io
-import pickle
+import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,11 @@ import numpy as np
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_bytes
-from pain_cluster.inputs.json_text import read_json
+from pain_cluster.models.vector_entries import USUAL_NAMES, Entry, chosen_entry
+from pain_cluster.models.vector_formats import LAYER_KEYS, read_content
 
-_KEYS = ("s2_pain_vector", "pain_v", "vector")  # Published vector files use the first two.
-_LAYERS = ("layer", "steering_layer")
-_LARGEST_FILE = 256 << 20
+_SAVED_KEYS = (USUAL_NAMES[0], *LAYER_KEYS)
+_WIDEST = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,8 @@ class Vector:
         import torch
 
         content = io.BytesIO()
-        torch.save(
-            {_KEYS[0]: torch.tensor(self.values), "layer": self.layer, "steering_layer": self.steering_layer}, content
-        )
+        fields = torch.tensor(self.values), self.layer, self.steering_layer
+        torch.save(dict(zip(_SAVED_KEYS, fields, strict=True)), content)
         write_bytes(path, content.getvalue())
 
 
@@ -63,24 +62,34 @@ def is_saved_vector(file: Path) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
             from_buffer = "archive/data.pkl" in archive.namelist()
-        return from_buffer and file.stat().st_size <= _LARGEST_FILE and list(_read_torch(file)) == [_KEYS[0], *_LAYERS]
+        return from_buffer and tuple(read_content(file)) == _SAVED_KEYS
     except Exception:  # each library has its own errors for a file that it can't parse
         return False
 
 
-def read_vector(path: Path, width: int) -> Vector:
-    require(path.is_file(), f"The vector file {path} does not exist.")
-    require(path.stat().st_size <= _LARGEST_FILE, f"{path} is over {_LARGEST_FILE >> 20} MiB, too large for a vector.")
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise Refusal(f"{path}: a vector file must end in one of {', '.join(_READERS)}.")
+def load_vector(path: str | os.PathLike[str], entry: Entry | None = None) -> np.ndarray:
+    """One direction from a `.pt`, `.safetensors`, `.npy`, `.npz`, `.gguf` or `.json` file, as float32 [width].
+
+    If the file holds several, `entry` is the name or the number of one, as the file has it: a key, a row of a
+    [layers, width] array, or the N of a GGUF control vector's `direction.N`. Without it, the error lists them.
+    The values are never rescaled, and no code from the file is run.
+
+        calm = load_vector("calm.gguf", entry=14)
+    """
+    return read_vector(Path(path).expanduser(), None, entry).values
+
+
+def read_vector(
+    path: Path, width: int | None, entry: Entry | None = None, key: str = "entry", depth: int | None = None
+) -> Vector:
+    """`key` is the setting that gave `entry`. Given the model's `depth`, an entry's number tells its layer."""
     try:
-        content = reader(path)
-        fields = content if isinstance(content, dict) else {_KEYS[0]: content}
-        keys = [key for key in _KEYS if key in fields] or [key for key in fields if not str(key).endswith("layer")]
-        held = ", ".join(map(str, list(fields)[:12])) or "nothing"
-        require(len(keys) == 1, f"{path} holds {held}. Keep one vector in it, under the name {_KEYS[-1]!r}.")
-        return Vector(_values(fields[keys[0]], path, width), *(_layer(fields.get(key), key, path) for key in _LAYERS))
+        content = read_content(path)
+        stored = chosen_entry(content, entry, path, key)
+        values = _values(stored.values, f"{path}" if entry is None else f"{path}, entry {entry},", width)
+        fields = content if isinstance(content, dict) else {}
+        layer, steering_layer = (_layer(fields.get(name), name, path) for name in LAYER_KEYS)
+        return Vector(values, stored.layer(depth) if depth and stored.number is not None else layer, steering_layer)
     except Refusal:
         raise
     except Exception as error:  # each library has its own errors for a file that it can't parse
@@ -89,19 +98,20 @@ def read_vector(path: Path, width: int) -> Vector:
         raise Refusal(f"{path} is not a readable vector file: {cause}.") from error
 
 
-def _values(stored: Any, path: Path, width: int) -> np.ndarray:
+def _values(stored: Any, where: str, width: int | None) -> np.ndarray:
     shape = tuple(np.shape(stored))
     sizes = [size for size in shape if size != 1]
-    require(shape, f"{path} holds no list of numbers where the vector should be.")
-    require(sizes == [width], f"{path} holds a vector of shape {list(shape)}; the model's width is {width}.")
+    wanted = f"the model's width is {width}" if width else "no model has that width"
+    fits = sizes == [width] if width else len(sizes) == 1 and sizes[0] <= _WIDEST
+    require(fits, f"{where} holds a vector of shape {list(shape)}; {wanted}.")
     numbers = np.array(stored.tolist() if hasattr(stored, "tolist") else stored, object).ravel()  # numpy lacks bfloat16
-    require(all(type(number) in (int, float) for number in numbers), f"{path} holds values that aren't real numbers.")
-    require(np.isfinite(numbers.astype(np.float64)).all(), f"{path} holds NaN or infinite values.")
+    require(all(type(number) in (int, float) for number in numbers), f"{where} holds values that aren't real numbers.")
+    require(np.isfinite(numbers.astype(np.float64)).all(), f"{where} holds NaN or infinite values.")
     with np.errstate(over="ignore"):
         values = numbers.astype(np.float32)
         norm = np.linalg.norm(values)
-    require(np.isfinite(norm), f"{path} holds values too large for float32.")
-    require(norm > 0, f"{path} holds only zeros, which would steer nothing.")
+    require(np.isfinite(norm), f"{where} holds values too large for float32.")
+    require(norm > 0, f"{where} holds only zeros, which would steer nothing.")
     return values
 
 
@@ -112,42 +122,3 @@ def _layer(stored: Any, key: str, path: Path) -> int | None:
     digits = str(layer).removesuffix(".0")  # safetensors keeps its metadata as text
     require(digits.isdecimal(), f"{path}: {key} is {layer!r}, not a layer's number counted from 0.")
     return int(digits)
-
-
-def _read_torch(path: Path) -> Any:
-    import torch
-
-    # The paper's files keep `layer` as a numpy scalar. Nothing else beyond tensors may be unpickled.
-    scalar: Any = np.int64(0).__reduce__()[0]
-    names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
-    kinds = [type(np.dtype(kind)) for kind in ("int32", "int64", "float32", "float64")]
-    with torch.serialization.safe_globals([*names, np.dtype, *kinds]):
-        try:
-            return torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise Refusal(
-                f"{path} is damaged or holds more than tensors and numbers, and loading that could run code. "
-                "Save the vector as a plain tensor."
-            ) from error
-
-
-def _read_safetensors(path: Path) -> Any:
-    from safetensors import safe_open
-
-    with safe_open(path, framework="pt") as file:
-        layers = {key: text for key, text in (file.metadata() or {}).items() if key in _LAYERS}
-        names = file.keys()
-        return layers | {name: file.get_tensor(name) for name in names}
-
-
-def _read_numpy(path: Path) -> Any:
-    with path.open("rb") as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
-
-
-_READERS = {
-    ".pt": _read_torch,
-    ".safetensors": _read_safetensors,
-    ".npy": _read_numpy,
-    ".json": read_json,
-}
