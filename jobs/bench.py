@@ -1,13 +1,14 @@
 """Measures the speed figures in the docs, side by side in one run. It takes the settings of jobs.launch.
 
 parts:
-  ours       one chat with all nine pairs on our engine, and the machine's matrix-product rate
-  baselines  the reference engine, and vLLM with its cache off or salted, each on a sample, in turns with ours
-  layer      vLLM with and without the steering layer, in turns on the same requests
-  pipeline   the scheduler, one worker and the writer around an engine that answers at once
-  scheduler  how busy the scheduler keeps 8 and 64 simulated workers
-  report     jobs.report on eight full grids
-  viewers    the live Saw Test with 500 viewers
+  ours         one chat with all nine pairs on our engine, and the machine's matrix-product rate
+  baselines    the reference engine, and vLLM with its cache off or salted, each on a sample, in turns with ours
+  layer        vLLM with and without the steering layer, in turns on the same requests
+  every_layer  free text with an addition, and with an ablation, at every layer, in turns with unsteered vLLM
+  pipeline     the scheduler, one worker and the writer around an engine that answers at once
+  scheduler    how busy the scheduler keeps 8 and 64 simulated workers
+  report       jobs.report on eight full grids
+  viewers      the live Saw Test with 500 viewers
 
 examples:
   python -m jobs.bench
@@ -78,7 +79,7 @@ def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str
     from pain_cluster.bench.side_by_side import SideBySide
 
     cluster, parts = model.compute.cluster, config.parts
-    if "ours" in parts or "layer" in parts:
+    if {"ours", "layer", "every_layer"} & set(parts):
         model.compute.check(model.compute.loads)
         ranks = cluster.ranks(model.shape, model.dtype, config.engine)
         side_by_side = SideBySide(config, model, ranks, partial(time_workloads, cluster, ranks))
@@ -86,6 +87,8 @@ def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str
             yield from side_by_side.engines()
         if "layer" in parts:
             yield from side_by_side.layer()
+        if "every_layer" in parts:
+            yield from side_by_side.every_layer()
     for scale in config.scales if "pipeline" in parts else ():
         yield f"pipeline, {scale} × the grid", pipeline(config, model, cluster, scale)
     for workers in (8, 64) if "scheduler" in parts else ():

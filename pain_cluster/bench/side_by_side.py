@@ -1,5 +1,6 @@
 """Our engine beside the other ways of running the same tests."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +14,9 @@ from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines import vllm
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.interventions import Ablate, Add
 from pain_cluster.engines.model_spec import ModelSpec
-from pain_cluster.engines.request import Request
+from pain_cluster.engines.request import Request, Sampling
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.hardware import GIB
 
@@ -95,23 +97,42 @@ class SideBySide:
         steered = [request._replace(max_tokens=3, stop=()) for request in self.rehearsal if request.spans]
         size = 64 if self.gpu else 1
         batches = work.batches(steered or list(self.rehearsal), size, self.config.layer_rounds)
-        specs = {"with": self.spec, "without": _WithoutLayer(**vars(self.spec))}
-        measured = self.time_workloads(
-            {name: self._batches(p, self._uncached(batches), batches) for name, p in specs.items()}
-        )
-        ratios = sorted(a.seconds / b.seconds for a, b in zip(*(measured[name].timings for name in specs), strict=True))
+        yield "vLLM with no steering layer", self._against_plain_vllm("the layer", self.spec, batches, batches)
+
+    def every_layer(self) -> Figures:
+        """Free text with an addition of its own at each layer, as a control vector has, and then with an ablation."""
+        size, tokens = (256, 128) if self.gpu else (16, 8)
+        starts = dict.fromkeys(Request(request.tokens[-tokens:], tokens) for request in self.rehearsal)
+        # The seeds only keep equal prompts from running as one.
+        requests = (start._replace(sampling=Sampling(seed=n)) for n, start in enumerate(itertools.cycle(starts)))
+        plain = [list(itertools.islice(requests, size)) for _ in range(math.ceil(self.config.layer_rounds / 4))]
+        layers, spec = range(self.spec.shape.depth), replace(self.spec, interventions=True)
+        vectors = [self.model.vector.random_like(layer).values for layer in layers]
+        steerings = {
+            "an addition": tuple(Add(vectors[layer], layer, 1 / len(layers)) for layer in layers),
+            "an ablation": (Ablate(self.model.vector.values, layers),),
+        }
+        for name, steering in steerings.items():
+            steered = [[request._replace(interventions=steering) for request in batch] for batch in plain]
+            yield f"{name} at every layer", self._against_plain_vllm("steering", spec, steered, plain)
+
+    def _against_plain_vllm(
+        self, what: str, spec: ModelSpec, steered: list[list[Request]], plain: list[list[Request]]
+    ) -> dict[str, float]:
+        config = self._uncached(plain)
+        without = self._batches(_WithoutLayer(**vars(self.spec)), config, plain)
+        measured = self.time_workloads({"with": self._batches(spec, config, steered), "without": without})
+        pairs = zip(measured["with"].timings, measured["without"].timings, strict=True)
+        ratios = sorted(a.seconds / b.seconds for a, b in pairs)
         outside = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)  # the sign test's interval
-        yield (
-            "vLLM with no steering layer",
-            {
-                "time with the layer over time without, median": median(ratios),
-                "its 95% interval, from": ratios[outside],
-                "its 95% interval, to": ratios[-1 - outside],
-                "positions a second": rate(measured["without"].timings),
-                "peak GiB": measured["without"].memory / GIB,
-                "peak GiB with the layer": measured["with"].memory / GIB,
-            },
-        )
+        return {
+            f"time with {what} over time without, median": median(ratios),
+            "its 95% interval, from": ratios[outside],
+            "its 95% interval, to": ratios[-1 - outside],
+            "positions a second": rate(measured["without"].timings),
+            "peak GiB": measured["without"].memory / GIB,
+            f"peak GiB with {what}": measured["with"].memory / GIB,
+        }
 
     def _sample(self, sizes: Sequence[int]) -> list[list[Request]]:
         """Batches of each size, with every size spread evenly through the list."""

@@ -46,9 +46,8 @@ class Host:
         return Loaded(device, dtype, self.engine.batch_size)
 
     def cancel(self) -> None:
-        """Drops what an interrupted call left running."""
-        if self.numbers:
-            self.engine.cancel()
+        """Drops what an interrupted or failed call has left."""
+        self.engine.cancel()
         self.numbers, self.tokens = {}, Counter()
 
     def work(self, requests: dict[int, Request]) -> Progress:

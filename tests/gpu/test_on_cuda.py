@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from oracle import Oracle
+from plain_hooks import Step
 from probes import MIXED, engine_of, setup_of
 
 from pain_cluster.engines.check import check_engine
@@ -13,7 +14,10 @@ from pain_cluster.engines.comparison import compare_engine
 from pain_cluster.engines.draws import uniform
 from pain_cluster.engines.engine import answer_all
 from pain_cluster.engines.expected import LENGTH
+from pain_cluster.engines.intervention_layer import InterventionLayer, Windows
 from pain_cluster.engines.layer import SteeringLayer
+from pain_cluster.engines.reader import Reader, Record
+from pain_cluster.engines.request import Reading
 from pain_cluster.engines.sampler import choose
 from pain_cluster.models.weights import load_model
 from pain_cluster.preparation.baseline import expected_of
@@ -63,6 +67,26 @@ def test_the_layer_and_the_sampler_follow_new_settings_under_graph_replay():
             assert choice.tokens.tolist() == choose(logits.cpu(), settings.cpu(), sort_all=True).tokens.tolist()
 
 
+def test_interventions_and_readings_never_make_the_host_wait():
+    cuda, (a, b) = torch.device("cuda"), np.random.default_rng(0).normal(size=(2, 64)).astype(np.float32)
+    steps = [Step("add", a, (0,), 2.0), Step("ablate", b, (0,), start=2), Step("cap", a, (0,), 1.0)]
+    layer, reader, record = InterventionLayer(torch.float32, cuda), Reader(64, cuda), Record(Reading((0,)), 4)
+    stream, update = torch.randn(2, 8, 64, device=cuda)
+    expected, windows = (stream + update).cpu().numpy()[4:], Windows(*np.array([[0, 0], [0, 4], [4, 4]]))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        schedule = layer.schedule([step.ours() for step in steps])
+        layer.lay_out([schedule, schedule], windows)
+        reader.lay_out([record], windows.pick(np.array([1])))
+        layer.apply(0, stream, update)
+        reader.read(0, stream, update)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    for step in steps:
+        expected = step.applied(expected)
+    np.testing.assert_allclose(record.values()[0, 0], expected[-1], atol=1e-4)
+
+
 @pytest.mark.parametrize("family", ["llama", "qwen2", "gemma2", "phi3"])
 def test_the_reference_engine_on_cuda(family):
     setup = setup_of(family, device="cuda")
@@ -84,6 +108,6 @@ def test_the_start_up_checks_numbers_on_cuda(family, dtype):
         for device in ("cpu", "cuda")
     )
     for expected in (on_cpu, on_cuda):
-        setup = replace(setup, directions=expected.named_directions())
+        setup = replace(setup, directions=expected.named_directions(), interventions=True)
         with engine_of(setup, name="reference") as engine:
             compare_engine(engine, setup, expected)

@@ -21,6 +21,7 @@ from pain_cluster.engines.transcript import Transcript
 from pain_cluster.engines.vllm import cache_keys
 from pain_cluster.engines.vllm.arguments import vllm_config
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, READOUTS, SETTLED, WATCHED, RequestSettings
+from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 
 
@@ -43,7 +44,7 @@ class VllmEngine:
         self.ids = map(str, itertools.count())
         self.running: dict[str, Transcript] = {}
         self.refused: list[tuple[Request, Reply]] = []
-        self.preemptions = 0
+        self.preemptions, self.overflowed = 0, False
         self._stock_schedule, self.core.scheduler.schedule = self.core.scheduler.schedule, self._schedule
 
     def _schedule(self, *args: Any, **kwargs: Any) -> Any:
@@ -97,6 +98,7 @@ class VllmEngine:
             if output.request_id in self.running and (transcript := self._take(output)):
                 ended.append(transcript)
         self._take_readings(ended)
+        self.overflowed |= not all(transcript.finite for transcript in ended)
         return finished + [(transcript.request, transcript.reply()) for transcript in ended]
 
     def _take_readings(self, ended: Iterable[Transcript]) -> None:
@@ -132,10 +134,17 @@ class VllmEngine:
             self.core.abort_requests([output.request_id])
 
     def cancel(self) -> None:
-        """Drops every request that has not been answered."""
+        """Drops every request that has not been answered, and what any that failed has left in the KV cache."""
         self.core.abort_requests(list(self.running))
         self._take_readings(self.running.values())
         self.running, self.refused = {}, []
+        if self.overflowed:
+            # Attention can multiply a block's unused places by 0, which keeps a NaN that an earlier owner wrote there.
+            while self.core.scheduler.has_requests() or self.core.batch_queue:
+                self.step()
+            require(self.core.reset_prefix_cache(), "vLLM could not empty its KV cache.")
+            self.core.collective_rpc("zero_kv_cache")
+            self.overflowed = False
 
     def sharpen_attention(self, gains: list[float], on: bool) -> None:
         self.core.collective_rpc("sharpen_attention", args=(gains, on))

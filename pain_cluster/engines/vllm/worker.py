@@ -44,6 +44,11 @@ class SteeringExtension:
         steering.row_of = {name: row for row, name in enumerate(names)}
         steering.layer.set_directions(directions)
 
+    @torch.inference_mode()
+    def zero_kv_cache(self) -> None:
+        for cache in self.model_runner.kv_caches:
+            cache.zero_()
+
     def take_readings(self, keys: list[int]) -> list[np.ndarray | None]:
         return [self.model_runner.sampler.interventions.take_reading(key) for key in keys]
 

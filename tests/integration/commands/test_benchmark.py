@@ -64,7 +64,7 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
     bench = SideBySide(
         config, Model(config.model, ButtonMaterials(config.materials), tmp_path, Here()), 1, one_after_another
     )
-    figures = dict([*bench.engines(), *bench.layer()])
+    figures = dict([*bench.engines(), *bench.layer(), *bench.every_layer()])
     rows = ["ours", "vLLM, cache salted by the schedule", "vLLM, prefix cache off"]
     rows += ["reference at batch size 2, the paper's method"]
     ours, salted, off, reference = (figures[row]["positions over the floor"] for row in rows)
@@ -72,6 +72,7 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
     assert figures["ours"]["ours is faster by"] == pytest.approx(1)
     layer = figures["vLLM with no steering layer"]
     assert layer["its 95% interval, from"] < layer["its 95% interval, to"]
+    assert all(figures[f"{kind} at every layer"]["positions a second"] > 0 for kind in ("an addition", "an ablation"))
 
 
 class Noting(workloads.Workload):

@@ -12,7 +12,7 @@ from probes import KIT
 from safetensors.torch import load_file, save_file
 from support import CASES, case_overrides, prepared
 
-from pain_cluster.engines import layer
+from pain_cluster.engines import intervention_layer, layer
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.loading import load_engine
 from pain_cluster.errors import Refusal
@@ -118,6 +118,46 @@ def test_a_fault_in_the_tiny_gemma_stops_the_run(spec_of, fault, dtype, tmp_path
         spec.load(SMALL_BATCH, "cpu")
 
 
+def skipping(kind):
+    stock = intervention_layer._Operation.apply
+    return "apply", lambda self, *arguments: None if self.kind == kind else stock(self, *arguments)
+
+
+INTERVENTION_FAULTS = {
+    "no addition": (*skipping("add"), "under (an addition|a cap)"),
+    "no ablation": (*skipping("ablate"), "under an ablation"),
+    "no cap": (*skipping("cap"), "under a cap"),
+    "the reverse order": ("schedule", lambda self, all_: _SCHEDULE(self, all_[::-1]), "under a cap"),
+    "the last layer left out": ("lay_out", lambda self, *both: (_LAY_OUT(self, *both), self._work.pop(3, 0)), "under"),
+}
+_SCHEDULE, _LAY_OUT = intervention_layer.InterventionLayer.schedule, intervention_layer.InterventionLayer.lay_out
+
+
+@pytest.mark.parametrize("fault", INTERVENTION_FAULTS)
+def test_a_fault_in_an_intervention_stops_the_run(spec_of, fault, monkeypatch):
+    method, faulty, message = INTERVENTION_FAULTS[fault]
+    owner = intervention_layer._Operation if method == "apply" else intervention_layer.InterventionLayer
+    monkeypatch.setattr(owner, method, faulty)
+    with pytest.raises(Refusal, match=f"differs from plain transformers in .*{message}"):
+        replace(spec_of("gemma2", "bfloat16"), interventions=True).load(SMALL_BATCH, "cpu")
+
+
+def test_a_cache_that_ignores_interventions_stops_the_run(spec_of, monkeypatch):
+    def load_unkeyed(*both):
+        engine = load_engine(*both)
+        from pain_cluster.engines.vllm import cache_keys
+
+        def without(params, stock=cache_keys.settings_in):
+            return stock(params)._replace(request=stock(params).request._replace(interventions=()))
+
+        monkeypatch.setattr(cache_keys, "settings_in", without)
+        return engine
+
+    monkeypatch.setattr("pain_cluster.engines.model_spec.load_engine", load_unkeyed)
+    with pytest.raises(Refusal, match=r"differs from plain transformers in its .* at every layer"):
+        replace(spec_of("gemma2", "bfloat16"), interventions=True).load(SMALL_BATCH, "cpu")
+
+
 # The conformance tests load each family in float32, but Gemma without its adapter.
 @pytest.mark.parametrize(("family", "dtype"), [("gemma2", "float32"), *((family, "bfloat16") for family in CASES)])
 def test_a_right_engine_passes_in_a_batch_of_full_size(spec_of, family, dtype, monkeypatch):
@@ -127,7 +167,7 @@ def test_a_right_engine_passes_in_a_batch_of_full_size(spec_of, family, dtype, m
         return after_each_step_is_laid_out(load_engine(setup, config), lambda _, batch: sizes.append(batch.num_reqs))
 
     monkeypatch.setattr("pain_cluster.engines.model_spec.load_engine", load_watched)
-    with closing(spec_of(family, dtype).load(EngineConfig(), "cpu")) as engine:
+    with closing(replace(spec_of(family, dtype), interventions=True).load(EngineConfig(), "cpu")) as engine:
         assert max(sizes) == engine.batch_size == 256
 
 
