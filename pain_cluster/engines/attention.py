@@ -2,6 +2,7 @@
 
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require
+from pain_cluster.models.families import require_dtype
 from pain_cluster.models.shape import Shape
 
 # Left to itself, vLLM takes FlashInfer on a B200. This one needs no CUDA toolkit, and keeps soft caps and windows.
@@ -14,6 +15,8 @@ _WITHOUT_FLOAT32 = ("FLASHINFER", "FLASH_ATTN")
 
 def backend_for(engine: EngineConfig, device: str, shape: Shape | None, dtype: str) -> str:
     """Gives the library's own name for the backend, and refuses one that would drop what the model needs."""
+    if shape:
+        require_dtype(shape.family, dtype)
     if engine.name == "reference":
         return shape.family.transformers_attention if shape else "sdpa, or eager for a model with a soft cap"
     if device == "cpu":

@@ -12,6 +12,9 @@ def split_fault(shape: Shape, engine: EngineConfig, ranks: int) -> str | None:
         return f"must divide the {shape.heads} heads"
     if engine.name == "vllm" and shape.kv_heads % ranks and ranks % shape.kv_heads:
         return f"must divide the {shape.kv_heads} key-value heads, or be a multiple of them"
+    # vLLM gathers the keys from all ranks for a norm over all of them, which fails where two ranks have the same head.
+    if engine.name == "vllm" and shape.kv_heads % ranks and "keys" in shape.family.norms.values():
+        return f"must divide the {shape.kv_heads} key-value heads"
     return None
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +10,12 @@ from pathlib import Path
 from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.files import content_hash, write_bytes
 from pain_cluster.models import lora_config
+from pain_cluster.models.multimodal import BODIES, OWN_BODY, VISION
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.weight_files import FLOATS, Tensor, header
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-_ENDS = ["model.embed_tokens", "lm_head"]
+_PEFT = "base_model.model."  # before the name of each module in the weights
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,37 @@ class Adapter:
 
     @classmethod
     def read(cls, folder: Path, shape: Shape) -> "Adapter":
+        """One that was trained on a multimodal model comes back with the names of the text model alone."""
         with refusing("model.adapter", Refusal):
             # PEFT can't read a byte-order mark.
             adapter = cls(_content(folder / CONFIG).removeprefix(codecs.BOM_UTF8), _content(folder / WEIGHTS))
             options, tensors = lora_config.read_options(adapter.config, folder / CONFIG), header(folder / WEIGHTS)
+        bodies, vision = (BODIES, VISION) if shape.family.wrapper else ((), ())
+        text = {key: tensor for key, tensor in tensors.items() if not key.removeprefix(_PEFT).startswith(vision)}
+        body = next((body for body in bodies if any(key.startswith(_PEFT + body) for key in text)), OWN_BODY)
         try:
-            _check_targets(_adapted_modules(tensors, options.r, shape), options, shape)
+            require(text or not tensors, "has weights only for the vision tower, so it would change no text.")
+            _check_targets(_adapted_modules(text, options.r, shape, body), options, shape, body)
         except Refusal as fault:
             raise Refusal(f"model.adapter: {folder} {fault}") from None
-        return adapter
+        if unused := len(tensors) - len(text):
+            logging.getLogger(__name__).warning(
+                f"The adapter in {folder} has {unused:,} weights for the vision tower, which are left out because no "
+                f"text passes through it. All {len(text):,} for the text model are used."
+            )
+        return adapter.moved(body, OWN_BODY) if unused or body != OWN_BODY else adapter
+
+    def moved(self, old: str, new: str) -> "Adapter":
+        """The text model's factors, for a model whose blocks have `new` before their names in place of `old`."""
+        from safetensors.torch import load, save
+
+        named = {key.removeprefix(_PEFT): tensor for key, tensor in load(self.weights).items()}
+        tensors = {new + key.removeprefix(old): tensor for key, tensor in named.items() if not key.startswith(VISION)}
+        # The options that chose the modules may go by their old names, so a list takes their place.
+        options = json.loads(self.config) | dict.fromkeys(["exclude_modules", "layers_to_transform", "layers_pattern"])
+        options["target_modules"] = sorted({key.rsplit(".", 2)[0] for key in tensors})
+        weights = save({_PEFT + key: tensor for key, tensor in tensors.items()}, {"format": "pt"})
+        return Adapter(json.dumps(options, indent=2).encode(), weights)
 
     @cached_property
     def hash(self) -> str:
@@ -57,11 +81,16 @@ def _content(file: Path) -> bytes:
         return file.read_bytes()
 
 
-def _adapted_modules(tensors: dict[str, Tensor], rank: int, shape: Shape) -> set[str]:
+def _in_body(module: str, body: str) -> str:
+    return body + module.removeprefix(OWN_BODY)
+
+
+def _adapted_modules(tensors: dict[str, Tensor], rank: int, shape: Shape, body: str) -> set[str]:
     """Those with weights. PEFT would skip a weight that matches no module, without an error."""
+    projections = {_in_body(module, body): sizes for module, sizes in shape.projections.items()}
     expected = {
-        f"base_model.model.{module}.lora_{side}.weight": (module, other, dimensions)
-        for module, (outputs, inputs) in shape.projections.items()
+        f"{_PEFT}{module}.lora_{side}.weight": (module, other, dimensions)
+        for module, (outputs, inputs) in projections.items()
         for side, other, dimensions in (("A", "B", [rank, inputs]), ("B", "A", [outputs, rank]))
     }
     require(tensors, "has no weights.")
@@ -70,16 +99,16 @@ def _adapted_modules(tensors: dict[str, Tensor], rank: int, shape: Shape) -> set
         module, other, dimensions = expected[key]
         require(found == dimensions, f"does not fit this model at r={rank}: {key} is {found}, not {dimensions}.")
         require(dtype in FLOATS, f"holds {key} as {dtype}, which is not supported.")
-        require(f"base_model.model.{module}.lora_{other}.weight" in tensors, f"lacks the lora_{other} of {module}.")
+        require(f"{_PEFT}{module}.lora_{other}.weight" in tensors, f"lacks the lora_{other} of {module}.")
     return {expected[key][0] for key in tensors}
 
 
-def _check_targets(adapted: set[str], options: lora_config.Options, shape: Shape) -> None:
+def _check_targets(adapted: set[str], options: lora_config.Options, shape: Shape, body: str) -> None:
     """PEFT goes by the config and our vLLM engine by the weights, so the two must name the same modules."""
-    projections = list(shape.projections)
-    parts = ("", ".self_attn", ".mlp", ".input_layernorm", ".post_attention_layernorm")
-    not_linear = [block + part for block in shape.blocks for part in parts]
-    targeted = lora_config.targeted(options, projections, _ENDS + not_linear, shape.family)
+    projections = [_in_body(module, body) for module in shape.projections]
+    parts = ("", ".self_attn", ".mlp", *(f".{norm}" for norm in shape.family.norms))
+    not_linear = [_in_body(block, body) + part for block in shape.blocks for part in parts]
+    targeted = lora_config.targeted(options, projections, [f"{body}embed_tokens", "lm_head", *not_linear], shape.family)
     if skipped := adapted.difference(targeted):
         raise Refusal(
             f"has weights for {min(skipped)}, which its target_modules, exclude_modules or layers_to_transform "

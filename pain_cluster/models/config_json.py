@@ -1,7 +1,7 @@
 """A model's `config.json` as a typed record, with the defaults that transformers gives it."""
 
 import codecs
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass, make_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, FiniteFloat, PositiveInt
 
 from pain_cluster.errors import require, require_known
-from pain_cluster.models.families import FAMILIES, require_family
+from pain_cluster.models.families import FAMILIES, WRAPPERS, require_family
 from pain_cluster.records import layout, read
 
 CONFIG = "config.json"
@@ -26,10 +26,13 @@ class _Rope:
     rope_theta: _Positive = 10_000
     factor: _Positive | None = None
     original_max_position_embeddings: PositiveInt | None = None
+    # Each kind of layer may have settings of its own.
+    full_attention: "_Rope | None" = None
+    sliding_attention: "_Rope | None" = None
 
     @property
-    def kind(self) -> str:
-        return self.rope_type or self.type
+    def kinds(self) -> list[str]:
+        return [part.rope_type or part.type for part in (self, self.full_attention, self.sliding_attention) if part]
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class _Quantization:
     quant_method: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ConfigJson:
     model_type: str
     hidden_size: PositiveInt
@@ -51,6 +54,7 @@ class ConfigJson:
     tie_word_embeddings: bool = False
     attention_bias: bool = False
     mlp_bias: bool = False
+    layer_types: list[str] | None = None
     attention_dropout: Annotated[float, Field(ge=0, le=1)] = 0
     original_max_position_embeddings: PositiveInt | None = None
     rope_theta: _Positive = 10_000
@@ -66,7 +70,7 @@ class ConfigJson:
 
     @property
     def longrope(self) -> bool:
-        return self.rope.kind in FAMILIES[self.model_type].longrope_names
+        return any(kind in FAMILIES[self.model_type].longrope_names for kind in self.rope.kinds)
 
     @property
     def context(self) -> int:
@@ -84,20 +88,45 @@ class ConfigJson:
 def _record_for(model_type: str) -> type[ConfigJson]:
     """A subclass with the family's own defaults."""
     family = FAMILIES[model_type]
-    keys: list[tuple[str, Any, Any]] = [("tie_word_embeddings", bool, family.tied)]
+    keys: list[tuple[str, Any, Any]] = [("model_type", str, model_type), ("tie_word_embeddings", bool, family.tied)]
+    keys += [(key, Any, None) for key in family.faults]
     for key, size in family.sizes.items():
         keys.append((key, PositiveInt | None if key in family.nullable else PositiveInt, size))
-    return make_dataclass(family.architecture, keys, bases=(ConfigJson,), frozen=True)
+    return make_dataclass(family.architecture, keys, bases=(ConfigJson,), frozen=True, kw_only=True)
+
+
+@cache
+def _wrapper_for(model_type: str) -> Any:
+    keys = {"tie_word_embeddings?": (bool, None), "quantization_config?": Any, "transformers_weights?": (str, None)}
+    return layout({"text_config": _record_for(model_type), **keys})
 
 
 def read_config(folder: Path) -> ConfigJson:
-    file = folder / CONFIG
-    require(file.is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
-    model_type = read_unmarked(_MODEL_TYPE, file)["model_type"]
-    require_family(model_type, file)
-    config = read(_record_for(model_type), file)
-    require_known(f"{file}: rope_type", [config.rope.kind], _ROPE_TYPES)
+    """Of a multimodal checkpoint, it gives that of the text model."""
+    file, model_type = folder / CONFIG, stored_type(folder)
+    family = require_family(model_type, file)
+    config = _text_config(WRAPPERS[model_type], file) if model_type in WRAPPERS else read(_record_for(model_type), file)
+    require_known(f"{file}: rope_type", config.rope.kinds, _ROPE_TYPES)
+    for key, kind in family.faults.items():
+        require(not getattr(config, key), f"{file} sets {key}, so it is {kind}, which steering doesn't support.")
     return config
+
+
+def stored_type(folder: Path) -> str:
+    """The `model_type` of the whole checkpoint."""
+    require((folder / CONFIG).is_file(), f"{folder} is not a model folder: it has no {CONFIG}.")
+    return read_unmarked(_MODEL_TYPE, folder / CONFIG)["model_type"]
+
+
+def _text_config(model_type: str, file: Path) -> ConfigJson:
+    whole = read(_wrapper_for(model_type), file)
+    require(not whole.get("quantization_config"), f"{file}: a multimodal checkpoint can't be a quantized one.")
+    return replace(
+        whole["text_config"],
+        model_type=model_type,
+        tie_word_embeddings=bool(whole.get("tie_word_embeddings", FAMILIES[model_type].tied)),
+        transformers_weights=whole.get("transformers_weights"),
+    )
 
 
 def read_unmarked(kind: type[Record], file: Path) -> Record:

@@ -17,6 +17,8 @@ from pain_cluster.dry_run import DOWNLOAD, Postponed, is_dry_run
 from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.files import follow_umask
 
+# Mistral's repositories hold all the weights a second time, in a format of its own.
+IGNORED = ["*/*", "consolidated*.safetensors"]
 _WAITS = (1, 2, 4, 8, 16, 32)  # seconds
 _LONGEST_WAIT = 300  # the Hub counts requests in windows of five minutes
 _DISK_FAULTS = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)]
@@ -50,7 +52,7 @@ def _cached(name: str, revision: str | None, patterns: list[str]) -> Path:
     try:
         if not hub.is_offline_mode():  # without its list of files, a part of a model would pass for a damaged one
             hub.get_cached_repo_tree(name, revision=revision)
-        wanted: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": ["*/*"]}
+        wanted: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": IGNORED}
         return Path(hub.snapshot_download(name, revision=revision, local_files_only=True, **wanted))
     except errors.HFValidationError as error:
         raise Refusal(_unknown(name)) from error
@@ -59,14 +61,14 @@ def _cached(name: str, revision: str | None, patterns: list[str]) -> Path:
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
-    folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]))
+    folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=IGNORED))
     try:
         listing: Any = hub.get_cached_repo_tree(name, revision=folder.name)
     except errors.CachedRepoTreeNotFoundError:
         # With no list of files and no answer from the Hub, the library gives whatever the cache holds.
         listing = [] if hub.is_offline_mode() else hub.HfApi().list_repo_tree(name, revision=folder.name)
     names = [file.path for file in listing]
-    for file in utils.filter_repo_objects(names, allow_patterns=patterns, ignore_patterns="*/*"):
+    for file in utils.filter_repo_objects(names, allow_patterns=patterns, ignore_patterns=IGNORED):
         if not (folder / file).exists():
             raise FileNotFoundError(f"{file} is missing")
     with suppress(OSError):  # the cache may be read-only, or another user's

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config_json import CONFIG, ConfigJson, read_config
-from pain_cluster.models.families import BODY_AND_HEAD, FAMILIES, UNPREFIXED
+from pain_cluster.models.families import BODY_AND_HEAD, FAMILIES, UNPREFIXED, Family
+from pain_cluster.models.multimodal import text_name
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.weight_files import FLOATS, Tensor, header, weight_files
 
@@ -20,7 +21,7 @@ def check_tensors(folder: Path) -> None:
     """The folder must lack no file. Only headers are read."""
     config, shape = read_config(folder), Shape.read(folder)
     files, spares = weight_files(folder)
-    found, needed = _tensors(files), needed_tensors(config, shape)
+    found, needed = _tensors(files, shape.family), needed_tensors(config, shape)
     if shape.tied:
         _check_spares(spares, found)
         if _HEAD not in found:
@@ -49,7 +50,7 @@ def check_for_vllm(folder: Path) -> None:
     for key, fault in family.vllm_faults.items():
         require(not getattr(config, key), f"{folder / CONFIG} sets {key}, but {fault}. Use engine=reference.")
     for file in weight_files(folder)[0]:
-        for name in header(file):
+        for name, _ in _loaded(file, family):
             require(
                 name.startswith(family.vllm_tensors) or _COMPUTED in name,
                 f"{file} has the tensor {name}, which vLLM has no place for. Use engine=reference.",
@@ -59,7 +60,6 @@ def check_for_vllm(folder: Path) -> None:
 def needed_tensors(config: ConfigJson, shape: Shape) -> dict[str, list[int]]:
     """The shape of each parameter, by its name in transformers."""
     family, width = shape.family, shape.width
-    norms = {"input_layernorm": "width", "post_attention_layernorm": "width", **family.extra_norms}
     biased = tuple(f".{name}" for name, key in family.biases.items() if key is None or getattr(config, key))
     needed = {"model.embed_tokens.weight": [shape.vocabulary, width]}
     for module, (outputs, inputs) in shape.projections.items():
@@ -67,14 +67,20 @@ def needed_tensors(config: ConfigJson, shape: Shape) -> dict[str, list[int]]:
         if module.endswith(biased):
             needed[f"{module}.bias"] = [outputs]
     for block in shape.blocks:
-        needed |= {f"{block}.{name}.weight": [shape.sizes[size]] for name, size in norms.items()}
+        needed |= {f"{block}.{name}.weight": [shape.sizes[size]] for name, size in family.norms.items()}
     return needed | {"model.norm.weight": [width], _HEAD: [shape.vocabulary, width]}
 
 
-def _tensors(files: list[Path]) -> dict[str, Tensor]:
+def _loaded(file: Path, family: Family) -> list[tuple[str, Tensor]]:
+    """The tensors that a library is given, by the names under which it gets them."""
+    named = ((text_name(stored) if family.wrapper else stored, tensor) for stored, tensor in header(file).items())
+    return [(name, tensor) for name, tensor in named if name]
+
+
+def _tensors(files: list[Path], family: Family) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     for file in files:
-        for stored, tensor in header(file).items():
+        for stored, tensor in _loaded(file, family):
             name = f"model.{stored}" if stored.startswith(UNPREFIXED) else stored
             if name in found:
                 raise Refusal(f"The tensor {name} is stored twice, in {found[name].file} and in {file}.")

@@ -7,10 +7,11 @@ from typing import Any
 
 from pain_cluster import records
 from pain_cluster.errors import refusing, require
+from pain_cluster.models.config_json import read_config
 from pain_cluster.models.transformers_config import transformers_config
 
 _SETTINGS, _TEMPLATE, _MERGES = "tokenizer_config.json", "chat_template.jinja", "merges.txt"
-_GENERATION = "generation_config.json"
+_GENERATION, _PROCESSOR_TEMPLATE = "generation_config.json", "chat_template.json"
 # The forms of a vocabulary, in the order in which transformers prefers them.
 _VOCABULARIES = (["tokenizer.json"], ["tokenizer.model"], ["vocab.json", _MERGES])
 _TOKEN = {"content": str}
@@ -28,7 +29,7 @@ _LAYOUTS = {
     "tokenizer.json": records.layout({"model": {"vocab": ({str: int}, list)}, "added_tokens?": [_TOKEN]}),
     "vocab.json": dict[str, int],
 }
-_ENDS, _SIZE = records.layout({"eos_token_id?": (int, [int], None)}), records.layout({"vocab_size?": int | None})
+_ENDS, _PROCESSOR = records.layout({"eos_token_id?": (int, [int], None)}), records.layout({"chat_template": str})
 
 
 def load_tokenizer(folder: Path, model_folder: Path) -> Any:
@@ -38,12 +39,16 @@ def load_tokenizer(folder: Path, model_folder: Path) -> Any:
     names = _checked_files(folder)
     # The model's type helps to choose the tokenizer's class, and some classes split text in a way of their own.
     config = None if folder == model_folder else transformers_config(model_folder)
+    # With Mistral's own file, transformers would take a class that has no template. This one splits words as that does.
+    options = {"fix_mistral_regex": True} if _present(folder, "tekken.json") else {}
     # The tokenizers library raises no narrower kind.
     with refusing(f"Can't load a tokenizer from {', '.join(names)} in {folder}", Exception):
-        tokenizer = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False, **options)
     require(len(tokenizer) > len(tokenizer.added_tokens_decoder), f"{folder / names[0]} holds no vocabulary.")
     if _MERGES in names:
         _check_merges(folder / _MERGES, tokenizer)
+    if (file := template_file(folder)).name == _PROCESSOR_TEMPLATE:
+        tokenizer.chat_template = records.read(_PROCESSOR, file)["chat_template"]
     return tokenizer
 
 
@@ -57,8 +62,7 @@ def tokenizer_folder(adapter: Path | None, model_folder: Path) -> Path:
 
 
 def vocabulary_size(model_folder: Path) -> int | None:
-    config = model_folder / "config.json"
-    return records.read(_SIZE, config).get("vocab_size") if config.exists() else None
+    return read_config(model_folder).vocab_size if (model_folder / "config.json").exists() else None
 
 
 def end_tokens(model_folder: Path) -> list[int]:
@@ -72,8 +76,12 @@ def end_tokens(model_folder: Path) -> list[int]:
 
 
 def template_file(folder: Path) -> Path:
-    """Where the chat template is, or would be."""
-    return folder / (_TEMPLATE if _present(folder, _TEMPLATE) else _SETTINGS)
+    """Where the chat template is, or would be. A multimodal checkpoint may have it only in its processor's file."""
+    if _present(folder, _TEMPLATE):
+        return folder / _TEMPLATE
+    settings = folder / _SETTINGS
+    elsewhere = _present(folder, _PROCESSOR_TEMPLATE) and not records.read(dict, settings).get("chat_template")
+    return folder / _PROCESSOR_TEMPLATE if elsewhere else settings
 
 
 def _present(folder: Path, *names: str) -> list[str]:

@@ -44,4 +44,4 @@ def _merge(source: ModelSource, adapter: Adapter, dtype: str, folder: Path) -> N
     require(changes, "The adapter is all zeros, so merging it would change nothing.")
     with refusing("Can't merge the adapter", ValueError):
         merged = model.merge_and_unload(safe_merge=True)
-    merged.save_pretrained(folder)
+    merged.save_pretrained(folder, save_original_format=False)  # The text model of a multimodal one stays alone.

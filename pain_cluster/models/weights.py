@@ -1,5 +1,6 @@
 """A model in plain transformers."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,24 @@ from torch import nn
 from transformers import AutoModelForCausalLM
 
 from pain_cluster.errors import refusing, require
-from pain_cluster.models.families import FAMILIES
+from pain_cluster.models.families import FAMILIES, require_dtype
+from pain_cluster.models.multimodal import PREFIXES
 from pain_cluster.models.transformers_config import transformers_config
 
 
 def load_model(weights: str, dtype: str, device: str, adapter: str | None = None) -> Any:
     """The model is ready for inference, and spread over the visible GPUs. The adapter stays unmerged."""
     config = transformers_config(Path(weights))
+    family = FAMILIES[config.model_type]
+    require_dtype(family, dtype)
     with refusing(f"Can't load {weights}", ImportError):  # Each way to quantize needs a library of its own.
         model, report = AutoModelForCausalLM.from_pretrained(
             weights,
+            config=config,
+            key_mapping={f"^{re.escape(old)}": new for old, new in PREFIXES.items()} if family.wrapper else None,
             dtype=getattr(torch, dtype),
             device_map="auto" if device == "cuda" and torch.cuda.device_count() > 1 else device,
-            attn_implementation=FAMILIES[config.model_type].transformers_attention,
+            attn_implementation=family.transformers_attention,
             output_loading_info=True,
         )
     require(not report["missing_keys"], f"{weights} lacks the weights {sorted(report['missing_keys'])[:3]}.")

@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from pain_cluster.errors import refusing, require
-from pain_cluster.files import atomic, content_hash, write_bytes, write_json
+from pain_cluster.files import atomic, content_hash, write_json
 from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.locks import file_lock
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat, Message
+from pain_cluster.models.config_json import stored_type
+from pain_cluster.models.families import WRAPPERS
+from pain_cluster.models.multimodal import OWN_BODY, WRAPPED_BODY
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.training import STATE, Checkpoint, Example, TrainingJob, train_stretch
 
@@ -65,8 +68,11 @@ class Finetune(TrainingJob):
             doing = f"Training the adapter, {self.steps} steps on {len(self.examples):,} pairs{progress}"
             arguments = self, compute.device, checkpoint
             checkpoint, expected = compute.call(doing, self.shape, self.dtype, train_stretch, *arguments)
-        for name in (WEIGHTS, CONFIG):
-            write_bytes(folder / name, checkpoint[name].tobytes())
+        adapter = Adapter(checkpoint[CONFIG].tobytes(), checkpoint[WEIGHTS].tobytes())
+        if stored_type(self.source.small_files()) in WRAPPERS:
+            # Other programs load the whole multimodal model, on which PEFT would skip the text model's own names.
+            adapter = adapter.moved(OWN_BODY, WRAPPED_BODY)
+        adapter.write(folder)
         record = {"version": 1, "model": self.source.location, **made_of, "pairs": len(self.examples), "losses": losses}
         write_json(folder / RECORD, record)  # last, since it marks the folder as whole
         saved.unlink(missing_ok=True)

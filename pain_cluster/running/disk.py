@@ -12,6 +12,7 @@ from huggingface_hub import constants, is_offline_mode, snapshot_download
 from huggingface_hub.utils import httpx
 
 from pain_cluster.errors import Refusal
+from pain_cluster.models.hub import IGNORED
 from pain_cluster.models.source import ModelSource
 from pain_cluster.models.unpacking import node_cache
 
@@ -61,7 +62,7 @@ def _to_fetch(source: ModelSource) -> int:
     blobs = source.small_files().parents[1] / "blobs"
     under_way = _growing(blobs.glob("*.incomplete"))
     try:
-        wanted: dict[str, Any] = {"allow_patterns": "*.safetensors", "ignore_patterns": "*/*"}
+        wanted: dict[str, Any] = {"allow_patterns": "*.safetensors", "ignore_patterns": IGNORED}
         files = snapshot_download(source.location, revision=source.revision, dry_run=True, **wanted)
     except (OSError, httpx.HTTPError):  # the download itself outlasts the Hub's faults, or reports them
         return 0

@@ -44,7 +44,7 @@ class Oracle:
     def __init__(self, setup):
         self.setup = setup
         model = AutoModelForCausalLM.from_pretrained(setup.weights, dtype=torch.float32, attn_implementation="eager")
-        self.blocks = model.model.layers
+        self.blocks = model.get_decoder().layers
         self.model = PeftModel.from_pretrained(model, setup.adapter) if setup.adapter else model
 
     @torch.inference_mode()

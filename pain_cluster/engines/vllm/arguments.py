@@ -1,5 +1,6 @@
 """Our settings, as vLLM's."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.config import BLOCK, EngineConfig
 from pain_cluster.engines.engine import Setup
 from pain_cluster.engines.limits import least_kv_tokens, require_kv_tokens
-from pain_cluster.engines.vllm import lora, operator
+from pain_cluster.engines.vllm import lora, operator, text_model
 from pain_cluster.engines.vllm.request_settings import KEY
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.models.adapter import WEIGHTS
@@ -37,10 +38,10 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
     graphs = {"cudagraph_mode": "PIECEWISE"} if setup.interventions and gpu else {}
     return EngineArgs(
         model=setup.weights,
-        # Unlike transformers, vLLM would prefer Mistral's consolidated files and choose the class by `architectures`.
-        load_format="safetensors",
+        # Unlike transformers, vLLM would prefer Mistral's consolidated files.
+        load_format=text_model.LOAD_FORMAT if shape.family.wrapper else "safetensors",
         config_format="hf",
-        hf_overrides={"architectures": [shape.family.architecture]},
+        hf_overrides=partial(text_model.config_for, shape.family.architecture),
         dtype=setup.dtype,
         skip_tokenizer_init=True,
         generation_config="vllm",
@@ -49,6 +50,8 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
         max_num_seqs=min(config.batch_size or (512 if gpu else 256), batch_tokens),
         enable_chunked_prefill=True,
         enable_prefix_caching=config.prefix_cache != "off",
+        # Under a sliding window vLLM would keep only the end of each prompt, and tests part at any position.
+        prefix_cache_retention_interval=None,
         block_size=BLOCK,
         gpu_memory_utilization=config.gpu_memory,
         kv_cache_memory_bytes=_kv_bytes(setup, config, shape, ranks),

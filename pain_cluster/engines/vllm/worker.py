@@ -16,7 +16,7 @@ from pain_cluster.engines.intervention_layer import Windows
 from pain_cluster.engines.layer import SteeringLayer, lay_out, to_device
 from pain_cluster.engines.request import MAX_WATCHED
 from pain_cluster.engines.sampler import Choice, choose, log_probabilities
-from pain_cluster.engines.vllm import lora
+from pain_cluster.engines.vllm import lora, text_model
 from pain_cluster.engines.vllm.operator import BatchInterventions
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, settings_in
 from pain_cluster.models.families import FAMILIES
@@ -32,6 +32,7 @@ class SteeringExtension:
 
     def init_worker_extension(self) -> None:
         gc.freeze()  # vLLM collects garbage many times as it loads, each time through all that its imports made
+        text_model.register_loader()
         runner, settings = self.model_runner, self.vllm_config.additional_config[KEY]
 
         def install(_: None) -> None:

@@ -7,9 +7,11 @@ import pytest
 import torch
 from oracle import Oracle
 from probes import KIT, MIXED, engine_of, probe, setup_of
+from tiny_models import WINDOW, tiny_model
 
 from pain_cluster.engines.check import check_engine
 from pain_cluster.engines.engine import answer_all
+from pain_cluster.engines.request import Sampling
 
 
 def assert_right(engine, requests):
@@ -86,14 +88,39 @@ def test_gemma2_beyond_its_sliding_window_with_tight_soft_caps(tmp_path, batch_t
         assert_right(engine, MIXED)
 
 
-def test_qwen3_steered_at_its_last_layer(tmp_path):
-    from transformers import Qwen3Config, Qwen3ForCausalLM
+@pytest.mark.parametrize("name", ["mistral", "gemma3_text"])
+def test_beyond_a_sliding_window_whole_in_chunks_and_from_the_cache(tmp_path, name):
+    setup = setup_of("gemma2", weights=str(tiny_model(name, tmp_path)))
+    requests = [request._replace(sampling=Sampling(), max_tokens=3) for request in MIXED[3:]]
+    parting = requests[-1]._replace(spans=(requests[-1].spans[0]._replace(end=70),))
+    assert all(len(request.tokens) > 2 * WINDOW for request in requests)
+    for batch_tokens in (None, 23):
+        with engine_of(setup, batch_tokens=batch_tokens, kv_tokens=2048) as engine:
+            assert_right(engine, requests)
+            assert [reply.positions for reply in assert_right(engine, [*requests, parting])] == [8, 3, 4, 132 - 64]
+    with engine_of(setup, name="reference") as engine:
+        assert_right(engine, requests)
+
+
+def test_the_least_kv_cache_has_room_for_the_layers_that_vllm_pads_it_with(tmp_path):
+    """Two layers without a window and five with one make four groups of two."""
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    sizes = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 32, "vocab_size": 768, "num_hidden_layers": 4}
-    config = Qwen3Config(num_attention_heads=4, num_key_value_heads=2, initializer_range=0.2, **sizes)
-    Qwen3ForCausalLM(config).save_pretrained(tmp_path)
-    setup = setup_of("qwen2", weights=str(tmp_path), adapter=None, layer=3)
+    config = AutoConfig.from_pretrained(tiny_model("gemma3_text", tmp_path))
+    config.num_hidden_layers, config.layer_types = (
+        7,
+        ["sliding_attention", *config.layer_types, *["sliding_attention"] * 2],
+    )
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "deeper")
+    with engine_of(setup_of("gemma2", weights=str(tmp_path / "deeper")), kv_tokens=320) as engine:
+        assert engine.capacity == 320
+        assert_right(engine, [probe(251, (17, 201, "a", 0.5))])
+
+
+@pytest.mark.parametrize("name", ["qwen3", "olmo2"])
+def test_steered_at_the_last_layer(tmp_path, name):
+    setup = setup_of("gemma2", weights=str(tiny_model(name, tmp_path)), layer=3)
     with engine_of(setup) as engine:
         check_engine(engine, setup, range(20, 50), 1.0, last_layer=True)
         assert_right(engine, MIXED)

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash, file_hash
+from pain_cluster.models.families import FAMILIES
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource
 from pain_cluster.models.weights import load_model
@@ -48,7 +49,7 @@ def unprefixed(tensors):
 
 
 @pytest.mark.parametrize("usual", [True, False], ids=["tied", "untied with biases"])
-@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3", "gemma2", "phi3"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_each_tensor_that_transformers_saves_is_needed_in_its_shape(tmp_path, family, usual):
     options = {"tie_word_embeddings": usual, "attention_bias": not usual, "mlp_bias": not usual}
     AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **SIZES, **options)).save_pretrained(tmp_path)
@@ -198,6 +199,7 @@ def test_a_download_is_checked_too(tmp_path, monkeypatch):
         ("gemma2", adding(HEAD, 768, 64), {}, HEAD),
         ("llama", adding("v_head.summary.weight", 1, 64), {}, "v_head.summary.weight"),
         ("llama", dict, {"model_type": "qwen3", "attention_bias": True}, "attention_bias"),
+        ("llama", dict, {"model_type": "mistral", "mlp_bias": True}, "mlp_bias"),
     ],
 )
 def test_what_only_transformers_loads_rightly_is_kept_from_vllm(tmp_path, family, change, config, words):
@@ -209,7 +211,7 @@ def test_what_only_transformers_loads_rightly_is_kept_from_vllm(tmp_path, family
 
 
 def test_sizes_that_a_config_leaves_out_are_those_of_transformers(tmp_path):
-    for family in ("llama", "qwen2", "qwen3", "gemma2", "phi3"):
+    for family in FAMILIES:
         left_out = dict.fromkeys(["num_key_value_heads", "head_dim", "tie_word_embeddings"], ABSENT)
         folder = model_copy(tmp_path / family, model_type=family, **left_out)
         shape, config = Shape.read(folder), AutoConfig.from_pretrained(folder)

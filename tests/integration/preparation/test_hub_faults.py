@@ -117,6 +117,11 @@ def without_listing(folder):
     return folder
 
 
+def test_mistrals_second_copy_of_the_weights_is_not_fetched(hub):
+    hub.files["consolidated.safetensors"] = b"0" * 1000
+    assert content(fetch()) == FILES
+
+
 REQUESTS = ["commit", "listing", "HEAD", "GET"]
 FAULTS = [(503, {}), (429, {}), "closed", "cut", "page"]
 CASES = [(kind, fault) for kind in REQUESTS for fault in FAULTS if (kind, fault) != ("HEAD", "cut")]

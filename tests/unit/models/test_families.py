@@ -51,10 +51,12 @@ def test_its_blocks_projections_and_tensors(tmp_path, model_type, keys):
 def test_its_defaults_soft_cap_and_norms(tmp_path, model_type):
     family, model = FAMILIES[model_type], weightless_model(write_config(tmp_path, model_type))
     for config in (model.config, read_config(tmp_path)):
-        assert {key: getattr(config, key) for key in family.sizes} == family.sizes
+        # Transformers keeps Gemma 3's pattern under another name.
+        found = {key: getattr(config, key, None) or getattr(config, f"_{key}") for key in family.sizes}
+        assert found == {key: REQUIRED.get(key, size) for key, size in family.sizes.items()}
     assert hasattr(model.config, family.activation_key)
     assert family.soft_capped == bool(getattr(model.config, "attn_logit_softcapping", None))
-    norm = blocks_of(model)[0].input_layernorm.to_empty(device="cpu")
+    norm = blocks_of(model)[0].post_attention_layernorm.to_empty(device="cpu")
     torch.nn.init.constant_(norm.weight, 2)
     assert norm(torch.ones(64)).tolist() == pytest.approx([family.norm_offset + 2] * 64, rel=1e-4)
 
