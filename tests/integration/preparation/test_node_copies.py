@@ -84,7 +84,7 @@ def test_copies_and_their_locks_follow_the_umask(spec, tmp_path, umask):
 def test_two_hosts_whose_locks_dont_meet_merge_at_once(spec, monkeypatch, other, written):
     theirs = []
 
-    def overtaken(model, folder):
+    def overtaken(model, folder, **_):
         monkeypatch.setattr(PreTrainedModel, "save_pretrained", SAVE)
         if written:
             SAVE(model, folder)
@@ -129,7 +129,7 @@ def test_a_merge_that_was_killed_neither_blocks_the_next_nor_leaves_files(spec, 
     assert subprocess.run([sys.executable, "-c", KILLED, folder, str(flock), host]).returncode == -signal.SIGKILL
     assert list(folder.parent.glob("*/*.safetensors"))
 
-    def save(model, scratch):
+    def save(model, scratch, **_):
         # A host makes room before it writes, but can't know that another host's merge is dead.
         assert len(list(folder.parent.glob("*/*.safetensors"))) == elsewhere
         SAVE(model, scratch)
@@ -141,7 +141,7 @@ def test_a_merge_that_was_killed_neither_blocks_the_next_nor_leaves_files(spec, 
 
 
 def test_a_full_disk_is_the_nodes_fault_and_keeps_no_part_of_the_merge(spec, monkeypatch, tmp_path):
-    def full(model, folder):
+    def full(model, folder, **_):
         model.config.save_pretrained(folder)
         raise SafetensorError("Error while serializing: I/O error: No space left on device (os error 28)")
 
