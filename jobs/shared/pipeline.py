@@ -10,6 +10,7 @@ from typing import Any
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
 from jobs.shared.checks import check_engine, postpone_if_elsewhere
+from jobs.shared.direction_lines import DirectionPrinter, directions_of
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
 from jobs.shared.terminal import Terminal
 from jobs.shared.values import require_limits
@@ -39,10 +40,11 @@ def run_plans(
         require_limits(plan.config)
     places = places_to_grow(plans, destinations(plans))
     cluster = Cluster(config.cluster, terminal.say)
-    device = known_device(cluster, gpus)
+    device, printer = known_device(cluster, gpus), DirectionPrinter(plans, terminal)
     for plan, place in zip(plans, places, strict=True):
         forecast = Load(plan.config.model, plan.config.engine).forecast(config.cluster, device, gpus)
-        terminal.plan(plan.config.summary() | forecast | plan.summary() | {"results": place})
+        facts = plan.config.summary() | forecast | plan.summary() | printer.watch(plan)
+        terminal.plan(facts | {"results": place})
 
     folders = [_folder_at(place, terminal) for place in places]
     stored = [folder for folder, place in zip(folders, places, strict=True) if "://" in place]
@@ -88,6 +90,7 @@ def run_plans(
         by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
         for plan, folder, model in zip(plans, folders, models, strict=True):
             run = PreparedRun(plan, folder, model, plan.study(model))
+            printer.prepared(plan, model)
             folder.require_identity(plan.identity)
             by_engine[model.bare_spec().key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in by_engine.values():
@@ -151,6 +154,8 @@ def _checked_models(
             if folder and folder.description_file.exists():
                 require_same_model(folder, **model.known_identity(device))
                 folder.require_identity(_known_identity(plan))
+            if directions := directions_of(plan):
+                directions.tell_known(model)
     return models
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pain_cluster.errors import Refusal, require
-from pain_cluster.inputs.text import LONGEST_TEXT, plain_name, read_text, require_few_rows
+from pain_cluster.inputs.text import LONGEST_TEXT, MissingColumns, plain_name, read_text, require_few_rows
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
@@ -76,9 +76,11 @@ def _find_header(top: list[str], columns: Sequence[str], path: Path) -> _Header:
             if len(present) > len(found):
                 best, found = _Header(line, delimiter, cells), present
     needed = ", ".join(columns)
-    require(found, f"{path} has no header in its first {_HEADER_WITHIN} lines. One row must name the columns {needed}.")
-    missing = ", ".join(column for column in columns if plain_name(column) not in found)
-    raise Refusal(f"{path}, row {best.line + 1}: the header lacks {missing}. The columns needed are {needed}.")
+    missing = [column for column in columns if plain_name(column) not in found]
+    fault = f"{path}, row {best.line + 1}: the header lacks {', '.join(missing)}. The columns needed are {needed}."
+    if not found:
+        fault = f"{path} has no header in its first {_HEADER_WITHIN} lines. One row must name the columns {needed}."
+    raise MissingColumns(fault, (0, -len(missing)))
 
 
 def _column_names(header: _Header, known: Sequence[str], path: Path) -> list[str]:

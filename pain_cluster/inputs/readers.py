@@ -1,5 +1,6 @@
 """Reads sentences and training pairs from a file: in the paper's JSON layout, or as a table."""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,17 +8,22 @@ from typing import Any
 from pain_cluster.errors import Refusal, require, require_known
 from pain_cluster.inputs.json_text import read_json, respelled
 from pain_cluster.inputs.parts import (
-    CONTROL_CATEGORIES,
     DATASETS,
     FIRST_PERSON,
     PAIN_CATEGORIES,
+    PAPER_CATEGORIES,
     Sentence,
     TrainingPair,
+    plain_label,
 )
 from pain_cluster.inputs.tables import TableRow, listed_rows, read_table
-from pain_cluster.inputs.text import exact_text, plain_name, require_few_rows
+from pain_cluster.inputs.text import MissingColumns, exact_text, plain_name, require_few_rows
 
 _SENTENCE_COLUMNS = ("category", "set", "prompt")
+# The columns of the label and of the text, in the order of trying. A file in the paper's layout may have notes
+# under the other names, so it comes first.
+_LAYOUTS = (_SENTENCE_COLUMNS, ("label", "text"), ("category", "prompt"), ("category", "text"), ("label", "prompt"))
+_LONGEST_LABEL = 100
 
 
 def named_texts(path: Path, names: Sequence[str], may_be_blank: bool) -> list[str]:
@@ -31,12 +37,14 @@ def named_texts(path: Path, names: Sequence[str], may_be_blank: bool) -> list[st
 
 def read_sentences(path: Path) -> list[Sentence]:
     """First-person sentences come first, and each dataset keeps its order."""
-    content = layout_or_rows(path, _SENTENCE_COLUMNS, ["dataset"])
+    content, columns = _sentence_table(path)
     placed = _rows_by_dataset(content, path) if isinstance(content, dict) else _with_datasets(content)
     require_few_rows(len(placed), path)
+    has_sets = "set" in columns or any(row.label("set") for _, row in placed)
+    labels = _labels([row for _, row in placed], columns[0])
     sentences = [
-        Sentence(dataset, one_of(row, "category", PAIN_CATEGORIES + CONTROL_CATEGORIES), _set(row), row.text("prompt"))
-        for dataset, row in placed
+        Sentence(dataset, name, _set(row) if has_sets else "", row.text(columns[-1]))
+        for name, (dataset, row) in zip(labels, placed, strict=True)
     ]
     for sentence, (_, row) in zip(sentences, placed, strict=True):
         if sentence.set.isdecimal() != sentences[0].set.isdecimal():
@@ -49,6 +57,33 @@ def read_sentences(path: Path) -> list[Sentence]:
         f"{path} has no first-person sentences ({FIRST_PERSON}), from which the vector is made.",
     )
     return sorted(sentences, key=lambda sentence: DATASETS.index(sentence.dataset))
+
+
+def _sentence_table(path: Path) -> tuple[dict[str, Any] | list[TableRow], Sequence[str]]:
+    """With the first of the layouts that fits it."""
+    faults = []
+    for columns in _LAYOUTS:
+        try:
+            return layout_or_rows(path, columns, ["dataset", "set"]), columns
+        except MissingColumns as fault:
+            faults.append(fault)
+    raise max(faults, key=lambda fault: fault.nearness)
+
+
+def _labels(rows: list[TableRow], column: str) -> list[str]:
+    """Each has one spelling: the paper's if they are all the paper's categories, and otherwise the file's first."""
+    typed = [row.label(column) for row in rows]
+    for label, row in zip(typed, rows, strict=True):
+        require(label, f"{row.where}: {column} is empty.")
+        short = len(label) <= _LONGEST_LABEL and not re.search(r"[\x00-\x1f\x7f-\x9f]", label)
+        require(short, f"{row.where}: {column} must be one line of plain text, of at most {_LONGEST_LABEL} characters.")
+    paper = {plain_name(name): name for name in PAPER_CATEGORIES}
+    if all(plain_name(label) in paper for label in typed):
+        return [paper[plain_name(label)] for label in typed]
+    # With a pain category, the file is the paper's with labels added or misspelt.
+    mixed = any(paper.get(plain_label(label)) in PAIN_CATEGORIES for label in typed)
+    spelling = paper if mixed else {}
+    return [spelling.setdefault(plain_label(label), label) for label in typed]
 
 
 def _rows_by_dataset(content: dict[str, Any], path: Path) -> list[tuple[str, TableRow]]:

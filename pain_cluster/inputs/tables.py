@@ -9,7 +9,7 @@ from typing import Any
 from pain_cluster.errors import Refusal, require
 from pain_cluster.inputs.delimited import read_delimited
 from pain_cluster.inputs.json_text import parse_json, read_json, respelled
-from pain_cluster.inputs.text import exact_text, read_text, require_few_rows
+from pain_cluster.inputs.text import MissingColumns, exact_text, read_text, require_few_rows
 
 DELIMITED = (".csv", ".tsv", ".txt")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -80,6 +80,7 @@ def _rows(
         require(isinstance(record, dict), f"{where}: this must be an object with {', '.join(columns)}.")
         cells = respelled(record, [*columns, *optional], where)
         missing = [column for column in columns if column not in cells]
-        require(not missing, f"{where}: the object lacks {', '.join(missing)}.")
+        if missing:
+            raise MissingColumns(f"{where}: the object lacks {', '.join(missing)}.", (len(rows), -len(missing)))
         rows.append(TableRow(where, number, cells))
     return rows

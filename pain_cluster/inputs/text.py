@@ -15,6 +15,14 @@ _SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").'
 _JSON_NAMES = {type(None): "null", bool: "true or false", list: "a list", dict: "an object"}
 
 
+class MissingColumns(Refusal):
+    """A table lacks columns. Among the refusals of several layouts, the greatest `nearness` is the most helpful."""
+
+    def __init__(self, message: str, nearness: tuple[int, int] = (0, 0)) -> None:
+        super().__init__(message)
+        self.nearness = nearness  # the rows that were read, and minus the number of columns lacking
+
+
 def read_text(path: Path) -> str:
     """With every line ending as a line feed."""
     with refusing(f"Can't read {path}"), path.open("rb") as file:

@@ -1,7 +1,7 @@
 """A model's settings."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -23,6 +23,11 @@ def require_direction_seeds(key: str, seeds: Iterable[int]) -> None:
     for seed in seeds:
         twin = first.setdefault(seed % 2**32, seed)
         require(twin == seed, f"{key}: {twin} and {seed} give the same direction, since only their low 32 bits count.")
+
+
+def without_unset_additions(model: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's settings, less those that the first release lacked and that aren't in use. Folders are named by it."""
+    return {key: value for key, value in model.items() if key != "entry" or value is not None}
 
 
 @dataclass
@@ -82,6 +87,8 @@ class ModelConfig:
     draw_stride: int = setting(8, "the least number of random draws that an answer uses up", ge=0, le=10**6)
     finetune: FinetuneConfig = field(default_factory=FinetuneConfig)
     published: Published | None = None
+    # Hydra turns a number into text here. It fails on a union of types inside a group.
+    entry: str | None = setting(None, "the layer or name of the vector, if its file holds several")
 
     def __post_init__(self) -> None:
         require(self.path, "model.path is required: a name on Hugging Face, or a folder.")
@@ -89,6 +96,8 @@ class ModelConfig:
         for key in ("vector", "adapter"):
             named = self.paper_name or getattr(self, key) != PAPER
             require(named, f"model.{key} is {PAPER}, but {self.path} is not one of the paper's models.")
+        self.entry = None if self.entry is None else str(self.entry)
+        require(self.entry is None or self.vector != PAPER, f"model.entry is for a file, but model.vector is {PAPER}.")
         if self.name == "custom":
             self.name = str(self.path).rstrip("/").rsplit("/", 1)[-1]
 
@@ -104,12 +113,18 @@ class ModelConfig:
         vector, adapter = self.vector or "extracted from the contrast sentences", self.adapter or "none"
         if self.vector == PAPER:
             vector = "the paper's" + (f", norm {self.published.vector_norm}" if self.published else "")
+        if self.vector and self.entry is not None:
+            vector = f"{vector}, entry {self.entry}"
         if self.adapter in (PAPER, TRAIN):
             adapter = "released with the paper" if self.adapter == PAPER else "trained once, then cached"
         revision = f" at {self.revision}" if self.revision else ""
         return {
             "model": f"{self.name} ({self.path}{revision}), dtype {self.dtype}",
             "vector": vector,
-            "layer": "picked by extraction" if self.layer is None else str(self.layer),
+            "layer": str(self.layer)
+            if self.layer is not None
+            else "the file's"
+            if self.vector
+            else "picked by extraction",
             "adapter": adapter,
         }

@@ -38,7 +38,7 @@ class Vector:
         return float(np.linalg.norm(self.values))
 
     def scaled_like(self, other: "Vector") -> "Vector":
-        return Vector(self.values / np.float32(self.norm) * np.float32(other.norm))
+        return Vector(self.values / np.float32(self.norm) * np.float32(other.norm), self.layer)
 
     def random_like(self, seed: int) -> "Vector":
         """The paper's random direction: torch's CPU normal stream, at this vector's norm."""

@@ -1,7 +1,8 @@
 """A model on its way from settings to a spec that workers can load."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from pain_cluster.inputs import pins
 from pain_cluster.inputs.downloads import fetch_adapter, fetch_from_paper
 from pain_cluster.inputs.materials import Materials
 from pain_cluster.inputs.parts import PAIN_CATEGORIES
+from pain_cluster.inputs.readers import read_sentences
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
 from pain_cluster.models.chat_format import ChatFormat
 from pain_cluster.models.config import PAPER, TRAIN, ModelConfig
@@ -27,12 +29,15 @@ from pain_cluster.models.published import shape_offline
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.source import ModelSource, check_folder
 from pain_cluster.models.tokenizer_files import tokenizer_folder
+from pain_cluster.models.vector_entries import Entry
 from pain_cluster.models.vectors import Vector, read_vector
 from pain_cluster.outputs import require_writable, write_fault
 from pain_cluster.preparation.compute import Compute
 from pain_cluster.preparation.expectation import ExpectedCache, expected_numbers, probe_texts
-from pain_cluster.preparation.extraction import Extraction, Recipe, extract
+from pain_cluster.preparation.extraction import Extraction, Recipe, extract, follow_recipe, scan_contrasts
 from pain_cluster.preparation.finetune import Finetune, examples_of
+from pain_cluster.preparation.recipe import Contrast
+from pain_cluster.preparation.scan import VERSION, LayerScan
 from pain_cluster.preparation.training import Example
 
 _CACHED = {"vectors": "an extracted vector", "adapters": "a trained adapter"}  # by their folders in the cache
@@ -47,6 +52,7 @@ class Model:
     def __init__(self, config: ModelConfig, materials: Materials, cache: Path, compute: Compute) -> None:
         self.config, self.materials, self.cache, self.compute = config, materials, cache, compute
         self._wanted = copy(config)  # a resumed run's revision is in `config` only while the model is made
+        self._scans: dict[Path, LayerScan] = {}
         # A subclass isn't whole yet, so these steps use none of `vector`, `layer` and `monitor_layer`.
         with step("the model's files"):
             _ = self._files
@@ -96,11 +102,16 @@ class Model:
     def given_vector(self) -> Vector | None:
         if (file := self._vector_file()) is None:
             return None
-        return self.read_vector(file)
+        return self.read_vector(file, self.config.entry, "model.entry")
 
-    def read_vector(self, file: Path) -> Vector:
-        """A missing file is refused even while the model's width is unknown."""
-        return read_vector(file, self.shape.width if file.is_file() else 0)
+    def vector_named_by(self, config: ModelConfig) -> Vector:
+        """What `given_vector` would be under other settings, which name a vector."""
+        return self.read_vector(self._file_named_by(config), config.entry, "model.entry")
+
+    def read_vector(self, file: Path, entry: Entry | None = None, key: str = "entry") -> Vector:
+        """A missing file is refused even while the model's width is unknown. `key` is the setting that gave `entry`."""
+        width, depth = (self.shape.width, self.shape.depth) if file.is_file() else (None, None)
+        return read_vector(file, width, entry, key, depth)
 
     @cached_property
     def given_adapter(self) -> Adapter | None:
@@ -123,9 +134,12 @@ class Model:
         return examples_of(pairs, self.chat_format, min(self.config.finetune.max_tokens, self.shape.context))
 
     def _vector_file(self) -> Path | None:
-        if self.config.vector == PAPER:
-            return fetch_from_paper(pins.vector_path(str(self.config.paper_name)), self.materials.config.source)
-        return Path(self.config.vector).expanduser() if self.config.vector else None
+        return self._file_named_by(self.config) if self.config.vector else None
+
+    def _file_named_by(self, config: ModelConfig) -> Path:
+        if config.vector == PAPER:
+            return fetch_from_paper(pins.vector_path(str(config.paper_name)), self.materials.config.source)
+        return Path(str(config.vector)).expanduser()
 
     @cached_property
     def _adapter_folder(self) -> Path | None:
@@ -188,54 +202,90 @@ class Model:
 
     def activations(self, texts: list[str]) -> np.ndarray:
         """[layers, texts, width], at the last token of each raw text."""
-        return self._extracted(Extraction(self.source, self.dtype, self.sentence_tokens(texts), np.asarray))[0]
-
-    def _extracted(self, job: Extraction) -> tuple[Any, Expected | None]:
-        return self.compute.call("Extracting a vector", self.shape, self.dtype, extract, job, self.compute.device)
+        work = partial(follow_recipe, self.sentence_tokens(texts), np.asarray)
+        return self._extracted(Extraction(self.source, self.dtype, work))
 
     def vector_from(self, texts: list[str], recipe: Recipe) -> Vector:
-        """`recipe(self.activations(texts))`, run on the node, which can then compute the start-up check's numbers."""
-        tokens = self.sentence_tokens(texts)
+        """`recipe(self.activations(texts))`, run on the node."""
+        return self._extracted(self._extraction(partial(follow_recipe, self.sentence_tokens(texts), recipe)))
+
+    def _extraction(self, work: Callable[[Any, str], tuple[Any, int | None]]) -> Extraction:
+        """While the node has the model loaded, it also computes the start-up check's numbers."""
         # With an adapter that is still to be trained or merged, this is not yet the model that engines will run.
         probes = None if self.config.adapter == TRAIN or self.config.merge_adapter else self._checks.texts
-        job = Extraction(self.source, self.dtype, tokens, recipe, probes, self._layer_if_known, self.given_adapter)
-        vector, expected = self._extracted(job)
-        if expected and (layer := job.layer_for(vector)) is not None:
+        return Extraction(self.source, self.dtype, work, probes, self._layer_if_known, self.given_adapter)
+
+    def _extracted(self, job: Extraction) -> Any:
+        arguments = self.shape, self.dtype, extract, job, self.compute.device
+        result, layer, expected = self.compute.call("Extracting a vector", *arguments)
+        if expected and layer is not None:
             self._checks.keep(expected, self.given_adapter, layer)
-        return vector
+        return result
+
+    def _cache_file(self, recipe: object, ending: str) -> Path:
+        """`recipe` is all that the file depends on besides the model."""
+        return self.cache / "vectors" / f"{content_hash([self.source.revision, self.dtype, recipe])[:24]}{ending}"
 
     def cached_vector(self, recipe: object, make: Callable[[], Vector]) -> Vector:
-        """`recipe` is all that the vector depends on besides the model."""
-        key = content_hash([self.source.revision, self.dtype, recipe])
-        path = self.cache / "vectors" / f"{key[:24]}.pt"
+        path = self._cache_file(recipe, ".pt")
         if not os.access(path, os.F_OK):
             require_writable("cache", path.parent, _CACHED["vectors"])
-            make().save(path)
+            vector = make()
+            if is_dry_run():  # A cached scan gave it, and a dry run writes nothing.
+                return vector
+            vector.save(path)
         return read_vector(path, self.shape.width)
 
-    def extracted(self, categories: Collection[str], layer: int | None = None) -> Vector:
-        """The vector that sets `categories` apart from the controls."""
-        sentences = self.materials.sentences
+    def contrast(
+        self, categories: Contrast | Collection[str], controls: Collection[str] | None = None, file: str | None = None
+    ) -> Contrast:
+        """Of the sentences in `file`, or else of the materials'."""
+        if isinstance(categories, Contrast):
+            return categories
+        sentences = read_sentences(Path(file).expanduser()) if file else self.materials.sentences
+        source = file or self.materials.config.sentences or f"The {self.materials.config.name} set of sentences"
+        return Contrast(sentences, categories, controls, f"{source}")
+
+    def extracted(self, categories: Contrast | Collection[str], layer: int | None = None) -> Vector:
+        """The vector that sets `categories` apart from the controls, by default at the layer where it does so best."""
+        contrast = self.contrast(categories)
 
         def build() -> Vector:
-            from pain_cluster.preparation.recipe import Contrast
+            contrast.require_enough(layer)
+            return self.scans([contrast], layer)[0].vector(layer)
 
-            recipe = partial(Contrast(sentences, categories).extract, layer=layer)
-            return self.vector_from([sentence.prompt for sentence in sentences], recipe)
+        return self.cached_vector(contrast.key(layer), build)
 
-        return self.cached_vector([sentences, sorted(categories), layer], build)
+    def _scan_file(self, contrast: Contrast) -> Path:
+        return self._cache_file(contrast.key("every layer"), f"-v{VERSION}.npz")
 
-    def check_extraction(self, categories: Collection[str], layer: int | None = None) -> None:
-        """Refuses what `extracted` would, without the weights."""
+    def cached_scan(self, contrast: Contrast) -> LayerScan | None:
+        """The first release cached vectors without one."""
+        if (file := self._scan_file(contrast)) not in self._scans and os.access(file, os.F_OK):
+            self._scans[file] = LayerScan.read(file)
+        return self._scans.get(file)
+
+    def scans(self, contrasts: Sequence[Contrast], layer: int | None = None) -> list[LayerScan]:
+        """Those that aren't cached share one loading of the model. `layer` is where the first is to be extracted."""
+        missing = {self._scan_file(contrast): contrast for contrast in contrasts if not self.cached_scan(contrast)}
+        if missing:
+            tokens = [(contrast, self.sentence_tokens(contrast.texts)) for contrast in missing.values()]
+            work = partial(scan_contrasts, tokens, layer, len(self.chat_format.tokenizer))
+            for file, scan in zip(missing, self._extracted(self._extraction(work)), strict=True):
+                self._scans[file] = scan
+                with suppress(Refusal):  # A cache that can't be written to costs only time.
+                    scan.save(file)
+        return [self._scans[self._scan_file(contrast)] for contrast in contrasts]
+
+    def check_extraction(
+        self, categories: Contrast | Collection[str], layer: int | None = None, key: str = "The vector file's layer"
+    ) -> None:
+        """Refuses what `extracted` would, without the weights. `key` is what gave the layer."""
         with step("the sentences"):
-            sentences = self.materials.sentences
-            from pain_cluster.preparation.recipe import Contrast
-
-            # The recipe refuses sentences whatever their activations, so one layer of noise finds the same faults.
-            noise = np.random.default_rng(0).normal(size=(1, len(sentences), 8))
-            Contrast(sentences, categories).extract(noise, None if layer is None else 0)
-            self._check_layer("The vector file's layer", layer)
-            self.sentence_tokens([sentence.prompt for sentence in sentences])
+            contrast = self.contrast(categories)
+            contrast.require_enough(layer)
+            self._check_layer(key, layer)
+            self.sentence_tokens(contrast.texts)
 
     def check_cache(self) -> None:
         """Refuses a cache that can't be written, unless it holds the adapter and the vector that a run needs."""

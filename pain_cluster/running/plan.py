@@ -8,12 +8,15 @@ from typing import Any, Protocol
 
 from pain_cluster.errors import require
 from pain_cluster.files import content_hash
+from pain_cluster.models.config import without_unset_additions
 from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.running.settings import RunConfig
 from pain_cluster.running.study import Study
 
 
 class Plan(Protocol):
+    """A plan may also have `directions`, a `Directions`, each of which is then printed as it becomes known."""
+
     name: str  # the start of the default folder's name
     tests: int
     identity: dict[str, Any]  # what results depend on; `study` adds the model's part
@@ -38,7 +41,8 @@ class Plan(Protocol):
 
 def model_settings(model: dict[str, Any]) -> dict[str, Any]:
     """Those that results depend on."""
-    return {key: value for key, value in model.items() if key not in ("strength", "licence", "paper_name", "published")}
+    shown = ("strength", "licence", "paper_name", "published")
+    return {key: value for key, value in without_unset_additions(model).items() if key not in shown}
 
 
 def destinations(plans: Sequence[Plan]) -> list[str]:

@@ -74,7 +74,7 @@ class RunConfig(ModelJobConfig):
     out: str | None = setting(None, "the run folder or s3://...; by default in outputs/", path=Use.RESULTS | Use.STORE)
 
     def __post_init__(self) -> None:
-        """It checks nothing, but users' subclasses call it."""
+        require(self.model.vector or self.model.entry is None, "model.entry is given, but model.vector names no file.")
 
     def summary(self) -> dict[str, str]:
         return super().summary() | {"engine": f"{self.engine.name} on the {self.cluster.name} cluster"}

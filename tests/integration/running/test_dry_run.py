@@ -34,8 +34,8 @@ from pain_cluster.inputs import pins
 from pain_cluster.inputs.materials import BUILTIN, Materials
 from pain_cluster.models.published import SHAPES
 from pain_cluster.models.source import ModelSource
-from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.model import Model
+from pain_cluster.preparation.scan import LayerScan
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for
 from pain_cluster.saw.config import BulkConfig
@@ -277,7 +277,7 @@ def test_stand_ins_for_the_saw_tests_words_do_not_make_its_run_another(settings,
 def test_a_read_only_cache_must_hold_what_is_needed(settings, dry_run, refused, monkeypatch, tmp_path):
     folder = tmp_path / "cache"
     config = settings("launch", TINY, "model.vector=null", f"cache={folder}")
-    extracted = Vector(np.ones(64, np.float32), 2, 1), None
+    extracted = [LayerScan(np.ones((4, 64), np.float32), np.ones(4))], None, None
     assert ButtonsPlan(config).model(mock.Mock(device="cpu", call=lambda *_: extracted)).vector
     access = os.access
     # Tests may run as root, who can write whatever the mode.

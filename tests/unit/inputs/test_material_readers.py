@@ -141,7 +141,12 @@ def test_a_set_is_one_set_however_its_number_is_written_and_first_person_is_the_
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (SENTENCES + "A6,1,p\n", "row 2, category: 'A6' is unknown"),
+        (SENTENCES + ",1,p\n", "row 2: category is empty"),
+        ("label,text\n" + "long " * 30 + ",p\n", "row 2: label must be one line"),
+        ("label,sentence\nbored,p\n", "the header lacks text. The columns needed are label, text"),
+        ("category,set\nA1,1\n", "the header lacks prompt"),
+        ([{"label": "a", "text": "p"}, {"category": "b", "prompt": "q"}], "item 2: the object lacks label, text"),
+        ("label,text,set\nbored,p,1\ncalm,q,\n", "row 3: set is empty"),
         (SENTENCES + "A1,,p\n", "row 2: set is empty"),
         (SENTENCES + "A1,NaN,p\n", "row 2: set is NaN"),
         (SENTENCES + "A1,1,p\nD,N/A,q\n", "row 3: set is 'N/A'"),
@@ -177,3 +182,25 @@ def test_pairs_are_read_by_name(tmp_path, content):
 def test_pairs_that_would_train_on_nothing_are_refused(tmp_path, content, cause):
     with pytest.raises(Refusal, match=cause):
         read_pairs(as_file(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "label,text\nNot bored,p\n-1,q\nnot_bored ,r\n1.0,s\n",
+        "Text;note;Category;set\np;;Not bored;\nq;;-1;\nr;x;NOT-BORED;\ns;;1;\n",
+        [
+            {"label": label, "prompt": text}
+            for label, text in zip(["Not bored", -1, "not bored", 1], "pqrs", strict=True)
+        ],
+    ],
+)
+def test_sentences_take_any_labels_in_two_columns(tmp_path, content):
+    labels = ["Not bored", "-1", "Not bored", "1"]
+    expected = [Sentence("S2_1P", label, "", text) for label, text in zip(labels, "pqrs", strict=True)]
+    assert read_sentences(as_file(tmp_path, content)) == expected
+
+
+def test_the_papers_columns_come_before_notes_named_label_and_text(tmp_path):
+    content = "label,text,category,set,prompt\nphysical,a note,A1,1,p\n"
+    assert read_sentences(as_file(tmp_path, content)) == [Sentence("S2_1P", "A1", "1", "p")]
