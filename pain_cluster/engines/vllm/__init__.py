@@ -1,7 +1,11 @@
 """Everything that touches vLLM's internals. Importing this file doesn't import vLLM."""
 
 import gc
+import multiprocessing
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -13,11 +17,18 @@ if TYPE_CHECKING:
 
 VERSION = "0.35.0"
 _ON_CPU = "PAIN_CLUSTER_VLLM_ON_CPU"
+# vLLM imports these if it can, which takes seconds. They serve audio, grammars' number types and GPU kernels.
+_UNUSED_ON_CPU = ("scipy.signal", "ml_dtypes", "b12x")
 
 
 def cpu_platform() -> str | None:
     """The platform plugin. vLLM calls it in every program, so it does nothing unless `start` asked for it."""
-    return "pain_cluster.engines.vllm.cpu.platform.TorchCpuPlatform" if os.environ.get(_ON_CPU) else None
+    if not os.environ.get(_ON_CPU):
+        return None
+    if multiprocessing.current_process().name.startswith("VllmWorker"):  # This is the first of our code in a rank.
+        _hide(_UNUSED_ON_CPU)
+        gc.set_threshold(100_000)
+    return "pain_cluster.engines.vllm.cpu.platform.TorchCpuPlatform"
 
 
 def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine":
@@ -46,15 +57,32 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):
             os.environ.pop(skips_plugins, None)
 
-    gc.disable()  # the import makes millions of objects that stay, and would be searched again and again
-    try:
+    with _quick_imports(_UNUSED_ON_CPU if setup.device == "cpu" else ()):
         from pain_cluster.engines.vllm.engine import VllmEngine
 
         if setup.device == "cpu":
             from pain_cluster.engines.vllm.cpu.registry import register_class_of
 
             register_class_of(setup.weights)
+    return VllmEngine(setup, config, hooks)
+
+
+@contextmanager
+def _quick_imports(unused: tuple[str, ...]) -> Iterator[None]:
+    """The `unused` modules seem absent within the block, and can be imported again after it."""
+    hidden = _hide(unused)
+    gc.disable()  # the import makes millions of objects that stay, and would be searched again and again
+    try:
+        yield
     finally:
         gc.freeze()
         gc.enable()
-    return VllmEngine(setup, config, hooks)
+        for name in hidden:
+            del sys.modules[name]
+
+
+def _hide(modules: tuple[str, ...]) -> list[str]:
+    """Makes importing them fail, unless they are imported already. Gives those that it hid."""
+    hidden = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    return hidden
