@@ -1,25 +1,15 @@
 """Run folders on a file system without flock, where a lock is a file that only its holder can be trusted to remove."""
 
 import errno
-import fcntl
-import os
 import subprocess
 import sys
-from contextlib import nullcontext
-from unittest import mock
 
 import pytest
-import ray
-from toy import Toy
+from without_flock import flock_fails
 
-from actors.cluster import Cluster
-from actors.coordinator import Coordinator
-from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.running.settings import ClusterConfig
 
-ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 pytestmark = pytest.mark.filterwarnings("ignore:flock not supported")
 # Under a name of its own, since filelock can sometimes clear the lock of a dead process on the same node.
 _KILLED_HOLDING = """
@@ -33,41 +23,9 @@ os._exit(0)
 """
 
 
-def flock_fails(code=errno.ENOSYS):
-    return mock.patch.object(fcntl, "flock", side_effect=OSError(code, os.strerror(code)))
-
-
 def leave_behind(lock):
     subprocess.run([sys.executable, "-Wignore", "-c", _KILLED_HOLDING, lock], check=True)
     assert lock.exists()
-
-
-class WithoutFlock(RunFolder):
-    def __setstate__(self, state):
-        """In the writer's process."""
-        vars(self).update(state)
-        flock_fails().start()
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with Cluster(ClusterConfig(device="cpu", save_seconds=0.01), print) as cluster:
-        yield cluster
-
-
-@pytest.mark.parametrize("ending", [None, Refusal, KeyboardInterrupt])
-def test_the_writer_releases_its_locks_however_the_run_ends(cluster, tmp_path, ending):
-    folders, held = [WithoutFlock(tmp_path / name) for name in "ab"], set()
-
-    def watch(status):
-        held.update(tmp_path.glob("*/.shards.lock"))
-        if ending and status.done:
-            raise ending
-
-    with pytest.raises(ending) if ending else nullcontext():
-        Coordinator(Toy(), EngineConfig(), [Toy(), Toy()], folders).run(cluster, 1, watch)
-    assert len(held) == 2 and folders[0].saved().tests
-    assert not list(tmp_path.glob("*/.*lock"))
 
 
 def test_a_launch_clears_the_lock_of_its_own_dead_writer(tmp_path):

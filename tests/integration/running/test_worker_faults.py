@@ -5,6 +5,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,7 @@ import pytest
 import ray
 from ray_nodes import free_port
 from toy import GROUPS, Toy, assert_saved
+from without_flock import WithoutFlock
 
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
@@ -120,6 +122,22 @@ def test_ctrl_c_saves_what_has_finished(cluster, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run(cluster, Toy(pause=0.5), RunFolder(tmp_path), interrupt)
     assert 4 <= RunFolder(tmp_path).saved().tests < 24
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("ending", [None, Refusal, KeyboardInterrupt])
+def test_the_writer_releases_its_locks_without_flock_however_the_run_ends(cluster, tmp_path, ending):
+    folders, held = [WithoutFlock(tmp_path / name) for name in "ab"], set()
+
+    def watch(status):
+        held.update(tmp_path.glob("*/.shards.lock"))
+        if ending and status.done:
+            raise ending
+
+    with pytest.raises(ending) if ending else nullcontext():
+        Coordinator(Toy(), EngineConfig(), [Toy(), Toy()], folders).run(cluster, 1, watch)
+    assert len(held) == 2 and folders[0].saved().tests
+    assert not list(tmp_path.glob("*/.*lock"))
 
 
 def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
