@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from ray.util.metrics import Gauge
 
-from pain_cluster.running.messages import Status
-from pain_cluster.running.study import ShareGauge
+from pain_cluster.running.messages import ShareGauge, Status
 
 GAUGES = {
     "tests_done": "Tests saved by this launch",

@@ -6,8 +6,7 @@ from collections import Counter
 from actors.metrics import Metrics
 from actors.title import describe
 from pain_cluster.running.leases import Leases, Unit
-from pain_cluster.running.messages import Heartbeat, Lease, Status
-from pain_cluster.running.study import SchedulerOptions
+from pain_cluster.running.messages import Heartbeat, Lease, SchedulerOptions, Status
 
 
 class Scheduler:

@@ -3,11 +3,28 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, NamedTuple
 
 from pain_cluster.running.leases import Unit
+
+if TYPE_CHECKING:  # The scheduler imports this file, and starts sooner without any library.
+    import pyarrow as pa
+
+
+class ShareGauge(NamedTuple):
+    """A metric for each arm: one of the study's tallies as a share of another."""
+
+    name: str
+    description: str
+    part: str = "malformed"
+    whole: str = "answers"
+
+
+class SchedulerOptions(NamedTuple):
+    """A study may have these as its `scheduler_options`."""
+
+    grains: tuple[int, ...] = (1,)  # Runs of this many groups share many tokens, so leases are cut between runs.
+    gauges: tuple[ShareGauge, ...] = (ShareGauge("malformed_share", "Share of answers that give no choice"),)
 
 
 class Failure(NamedTuple):
@@ -35,7 +52,7 @@ class StudyResults(NamedTuple):
     """One study's share of a batch, which becomes one shard."""
 
     study: int
-    table: pa.Table
+    table: "pa.Table"
     positions: int
     tally: Counter[tuple[str, str]]
 

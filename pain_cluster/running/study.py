@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import pyarrow as pa
 
 from pain_cluster.engines.model_spec import EngineUser
+from pain_cluster.running.messages import SchedulerOptions, ShareGauge
 from pain_cluster.running.tasks import Task
+
+__all__ = ["Cost", "GrowingGroups", "Row", "SchedulerOptions", "ShareGauge", "Study"]
 
 Row = dict[str, Any]
 
@@ -16,22 +19,6 @@ class Cost(NamedTuple):
     tests: int
     tokens: int  # at most, in the KV cache at once
     rounds: int  # of requests, typically
-
-
-class ShareGauge(NamedTuple):
-    """A metric for each arm: one of the study's tallies as a share of another."""
-
-    name: str
-    description: str
-    part: str = "malformed"
-    whole: str = "answers"
-
-
-class SchedulerOptions(NamedTuple):
-    """A study may have these as its `scheduler_options`."""
-
-    grains: tuple[int, ...] = (1,)  # Runs of this many groups share many tokens, so leases are cut between runs.
-    gauges: tuple[ShareGauge, ...] = (ShareGauge("malformed_share", "Share of answers that give no choice"),)
 
 
 class Study(EngineUser, Protocol):
