@@ -41,7 +41,7 @@ def test_generate_read_and_activations_are_those_of_plain_hooks(name, options, t
     units = VECTORS[:2] / np.linalg.norm(VECTORS[:2], axis=1, keepdims=True)
 
     @seed(CASES.index((name, options)))
-    @settings(max_examples=6, deadline=None, database=None, phases=[Phase.generate])
+    @settings(max_examples=10, deadline=None, database=None, phases=[Phase.generate])
     @given(BATCHES, LAYERS)
     def agrees(batch, layers):
         prompts, steering = [prompt for prompt, _ in batch], [[step.ours() for step in own] for _, own in batch]
