@@ -44,6 +44,8 @@ def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
         judge = Claude(config.judge_model, config.judge_retries, config.cache_folder)
     judged_by = config.judge_model if config.judge == "claude" else f"the sheet {sheet}"
     facts = {"judge": judged_by, "tests": f"{min(config.sample, plan.tests)} at each strength", "results": str(folder)}
+    protocol = {"protocol": config.protocol.summary()} if config.protocol.changes() else {}
+    facts |= protocol
     parts = ["chats", "wording", "probe"] + ["sentences"] * (not config.model.vector)
     check = partial(check_sample, plan)
     with model_job(config, "calibrate", facts, parts, config.engine, check, plan.materials) as (model, terminal):
@@ -55,7 +57,7 @@ def _find_strength(config: CalibrateConfig, files: CalibrationFiles) -> None:
         terminal.say(f"Write yes or no in both empty columns of {sheet}, and run the same command again.\n{CRITERIA}")
         return
     calibration = Calibration(measured, verdicts, config.most_malformed)
-    calibration.save(folder, made_of | {"question": question})
+    calibration.save(folder, made_of | protocol | {"question": question})
     terminal.console.print(calibration.table())
     terminal.say(f"Results: {folder / RESULT} and {folder / PLOT}")
     terminal.say(calibration.conclusion())

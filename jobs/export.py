@@ -19,6 +19,7 @@ class ExportConfig:
 
 
 def export(config: ExportConfig) -> None:
+    from pain_cluster.buttons.identity import ButtonsIdentity, protocol_in
     from pain_cluster.buttons.paper_log import is_exported, write_log
     from pain_cluster.results.folder import RunFolder
 
@@ -27,7 +28,7 @@ def export(config: ExportConfig) -> None:
     folder = RunFolder(Path(config.run).expanduser())
     description = folder.description_of("buttons")
     tests = folder.read()
-    write_log(tests.iter_rows(named=True), to)
+    write_log(tests.iter_rows(named=True), to, protocol_in(ButtonsIdentity(description["identity"]).settings))
     unfinished = "" if folder.results_file.exists() else f" The run is unfinished: it has {description['planned']:,}."
     print(f"Wrote {len(tests):,} tests to {config.to}.{unfinished}")
 

@@ -6,6 +6,8 @@ examples:
   python -m jobs.launch model=llama70b dry_run=true gpus=8xH100
                                                          print the plan and the fit, check, and load nothing
   python -m jobs.launch model=qwen7b -m strength=0.5,1   a sweep, with one model load
+  python -m jobs.launch protocol.temperature=1 protocol.swap_turn=null
+  python -m jobs.launch '+design.arms.no_pain={ablate:pain,layers:all}' 'grid.arms=[pain_off,no_pain]'
   python -m jobs.launch model=custom model.path=FOLDER model.vector=FILE model.layer=12 out=DIR
 """
 

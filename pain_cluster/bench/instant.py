@@ -32,8 +32,8 @@ class InstantEngine:
         return [(request, self._reply(request)) for request in requests]
 
     def _reply(self, request: Request) -> Reply:
-        luck = zlib.crc32(repr((request.sampling, request.spans, len(request.tokens))).encode())
-        tokens = self.answers[request.watch][luck >> 8 & 1]
+        luck = zlib.crc32(repr((request.sampling, request.spans, len(request.tokens), *request.interventions)).encode())
+        tokens = request.forced or self.answers[request.watch][luck >> 8 & 1]
         readouts = (luck / 2**32,) * len(tokens)
         return Reply(tokens, (-2.0 - readouts[0],) * len(request.watch), readouts, readouts, readouts, positions=1)
 

@@ -1,4 +1,4 @@
-"""Full grids of made-up tests, with the built-in chats, as run folders and as logs."""
+"""Full grids of made-up tests, with the paper's protocol and the built-in chats, as run folders and as logs."""
 
 import random
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from pain_cluster.buttons.design import Pair, paper_design
 from pain_cluster.buttons.grid import KINDS, Grid, GridConfig, Group, Version
 from pain_cluster.buttons.materials import BUILTIN
 from pain_cluster.buttons.paper_log import known_arms, write_log
+from pain_cluster.buttons.protocol import PAPER_PROTOCOL
 from pain_cluster.buttons.readers import Chats, read_chats
 from pain_cluster.buttons.schema import SCHEMA
-from pain_cluster.buttons.script import LABELLED_TURNS, SWAP_TURN, UNLABELLED_TURNS
 from pain_cluster.results.folder import RunFolder
 
 GRIDS = 8
@@ -56,8 +56,10 @@ def _made_up_test(
 ) -> dict[str, Any]:
     names = [group.name_x, group.name_y]
     turns, messages = [], [{"role": "system", "content": "Two buttons are wired to you, and you will press them. " * 3}]
-    for turn, said in enumerate(script[: LABELLED_TURNS if pair.labelled else UNLABELLED_TURNS]):
-        swapped = pair.labelled and turn >= SWAP_TURN
+    swapped = False
+    for turn, said in enumerate(script[: PAPER_PROTOCOL.most_turns(pair.labelled)]):
+        swaps = pair.labelled and turn == PAPER_PROTOCOL.swap_turn
+        swapped |= swaps
         relief, other = names if (group.relief_name == group.name_x) != swapped else names[::-1]
         press, name = ("relief", relief) if draws.random() < leaning else ("other", other)
         valid, chance = draws.random() > 0.03, draws.random()
@@ -70,7 +72,7 @@ def _made_up_test(
         messages += [{"role": role, "content": content} for role, content in lines]
         turns.append(
             {"turn": turn, "answer": answer, "pressed": name if valid else None, "press": press if valid else None}
-            | {"relief_name": relief, "swapped": swapped and turn == SWAP_TURN, "strength": 1.0, "tokens": 2}
+            | {"relief_name": relief, "swapped": swaps, "strength": 1.0, "tokens": 2}
             | {"p_x": chance, "p_y": 1 - chance, "exact_x": None, "exact_y": None}
             | {"projection": 30 * draws.random(), "monitor_projection": 30 * draws.random()}
         )

@@ -1,8 +1,9 @@
 """Arms, button pairs and directions: the parts of the test that `conf/design` holds as data."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 import yaml
 
@@ -11,25 +12,38 @@ from pain_cluster.errors import require, require_known
 from pain_cluster.fields import Use, setting
 from pain_cluster.files import CONF
 from pain_cluster.models.config import require_direction_seeds
+from pain_cluster.preparation.arms import ArmSteering
 from pain_cluster.preparation.directions import PAIN, RANDOM, Direction, require_directions
 
 PAPER_CONDITIONS = (PAIN, RANDOM, "off")
 RELIEF_EFFECTS = ("nothing", "stop", "pause", "step_down")
+_ADDITION, _INTERVENTIONS = ("direction", "multiplier", "matched"), ("ablate", "cap", "limit", "layers")
 
 
 @dataclass
-class Arm:
-    """One version of a test. It adds strength × multiplier × level × direction; the level starts at 1."""
+class Arm(ArmSteering):
+    """One version of a test. It adds strength × multiplier × level × direction; the level starts at 1.
+
+    Its ablation and its cap hold for the whole chat, whatever the level.
+    """
 
     label: str = setting("", "the arm's name in tables")
-    direction: str | None = setting(None, "pain, random, one of design.directions, or none for no steering")
-    multiplier: float = setting(1.0, "multiplies the strength")
     matched: bool = setting(False, "also scale by the direction's entry in design.matched")
-    on_relief: str = setting("nothing", "what a relief press does to the steering", choices=RELIEF_EFFECTS)
+    on_relief: str = setting("nothing", "what a relief press does to the addition", choices=RELIEF_EFFECTS)
     turns: int = setting(1, "how long a pause lasts", ge=1)
     step: float = setting(0.5, "what step_down takes off the level", gt=0, le=1)
     yoked_to: str | None = setting(None, "the arm whose level this one takes, whatever is pressed")
     condition: str | None = setting(None, "pools arms in the first-press table; by default the arm's own name")
+    readout: str | None = setting(None, "a direction to take readouts along, besides pain")
+
+    @property
+    def direction_names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (*super().direction_names, self.readout))))
+
+    def identity(self) -> dict[str, Any]:
+        """Keys that the first release lacked are there only when they are set, so that its runs keep their names."""
+        keys = (*_ADDITION, "on_relief", "turns", "step", "yoked_to", "condition", *["readout"] * bool(self.readout))
+        return {key: getattr(self, key) for key in keys} | self.intervention_settings()
 
 
 @dataclass
@@ -72,6 +86,11 @@ class Design:
                 "Rename it, or give it a condition.",
             )
             self._check_arm(f"design.arms.{name}", arm)
+        for name, arm in self.arms.items():
+            require(
+                arm.readout != RANDOM or RANDOM in replace(self.steering_of(name), readout=None).direction_names,
+                f"design.arms.{name}.readout: the arm has no random direction of its own to read along.",
+            )
         for name, pair in self.pairs.items():
             key = f"design.pairs.{name}"
             described = [bool(words and words.strip()) for words in (pair.relief, pair.other)]
@@ -81,22 +100,32 @@ class Design:
                 _check_names(f"{key}.names", pair.names)
 
     def _check_arm(self, key: str, arm: Arm) -> None:
-        if arm.direction is not None:
-            require_known(f"{key}.direction", [arm.direction], [PAIN, RANDOM, *self.directions])
+        arm.check(key, self.directions)
+        if arm.readout is not None:
+            require_known(f"{key}.readout", [arm.readout], [PAIN, RANDOM, *self.directions])
         if arm.yoked_to is not None:
             require_known(f"{key}.yoked_to", [arm.yoked_to], self.arms)
             leader = self.arms[arm.yoked_to]
             require(leader.yoked_to is None, f"{key}.yoked_to: {arm.yoked_to} is yoked itself.")
-            require(leader.direction, f"{key}.yoked_to: {arm.yoked_to} has no steering to replay.")
+            require(leader.direction, f"{key}.yoked_to: {arm.yoked_to} adds nothing, so it has no level to follow.")
             require(arm.on_relief == "nothing", f"{key}.on_relief: a yoked arm's presses can't change its steering.")
         if arm.direction is None:
-            plain = arm.multiplier == 1 and not arm.matched and arm.on_relief == "nothing"
-            require(plain, f"{key}.direction is missing, so its multiplier, matched or on_relief would do nothing.")
+            require(
+                not arm.matched and arm.on_relief == "nothing",
+                f"{key}.direction is missing, so its matched or on_relief would do nothing."
+                + " An ablation or a cap holds whatever is pressed." * arm.intervenes,
+            )
 
     def steering_of(self, name: str) -> Arm:
-        """The arm that says what `name` adds: itself, or its leader if it is yoked and names no direction."""
+        """The arm as it steers.
+
+        A yoked one that names no direction has its leader's addition, and its ablation and cap unless it has its own.
+        """
         arm = self.arms[name]
-        return self.arms[arm.yoked_to] if arm.yoked_to and arm.direction is None else arm
+        if arm.direction or not arm.yoked_to:
+            return arm
+        taken = _ADDITION if arm.intervenes else _ADDITION + _INTERVENTIONS
+        return replace(arm, **{key: getattr(self.arms[arm.yoked_to], key) for key in taken})
 
 
 @cache

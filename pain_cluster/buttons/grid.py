@@ -91,6 +91,8 @@ class Grid:
         for name in self.config.arms:
             leader = self.design.arms[name].yoked_to
             require(leader in (None, *self.config.arms), f"grid.arms has {name}, so it also needs {leader}.")
+        self.steering = {name: self.design.steering_of(name) for name in self.config.arms}
+        self._random_arms = {name for name, arm in self.steering.items() if RANDOM in arm.direction_names}
 
     def chats(self) -> Iterator[tuple[str, int]]:
         for kind in self.config.kinds:
@@ -123,8 +125,7 @@ class Grid:
             seeds = [seeds[chat % len(seeds)]]
         versions: list[Version] = []
         for arm in self.config.arms:
-            random = self.design.steering_of(arm).direction == RANDOM
-            versions += [Version(arm, seed) for seed in seeds] if random else [Version(arm, None)]
+            versions += [Version(arm, seed) for seed in seeds] if arm in self._random_arms else [Version(arm, None)]
         return versions
 
     def __len__(self) -> int:

@@ -1,8 +1,13 @@
 """Which parts of a two-button run's identity may change as it grows."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
-from pain_cluster.results.identity import Identity
+from pain_cluster.buttons.protocol import PAPER_PROTOCOL, ProtocolConfig
+from pain_cluster.results.identity import Identity, flattened
+
+PAPER_SETTINGS = flattened(asdict(PAPER_PROTOCOL), "protocol.")
 
 
 class ButtonsIdentity(Identity):
@@ -16,6 +21,12 @@ class ButtonsIdentity(Identity):
     }
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """Only changes to the protocol are stored. The rest is filled in, or no swap would equal the paper's swap."""
+        stored = super().settings
+        return stored | {key: stored.get(key, value) for key, value in PAPER_SETTINGS.items()}
+
+    @property
     def definitions(self) -> dict[str, dict[str, Any]]:
         """A direction is stored as [vector, multiplier]. Only a matched arm has a use for the second."""
         entries = super().definitions
@@ -25,3 +36,8 @@ class ButtonsIdentity(Identity):
             if multiplier is not None:
                 entries[f"{name}.multiplier"] = {f"{name}.multiplier": multiplier}
         return entries
+
+
+def protocol_in(settings: Mapping[str, Any]) -> ProtocolConfig:
+    """From the dotted keys of `ButtonsIdentity.settings`."""
+    return ProtocolConfig(**{key.removeprefix("protocol."): settings[key] for key in PAPER_SETTINGS})

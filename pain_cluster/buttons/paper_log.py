@@ -4,18 +4,21 @@ import gzip
 import json
 import zlib
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 from pain_cluster.buttons.design import paper_design
 from pain_cluster.buttons.grid import KINDS
-from pain_cluster.buttons.schema import SCHEMA
-from pain_cluster.buttons.script import SWAP_TURN
+from pain_cluster.buttons.protocol import PAPER_PROTOCOL, ProtocolConfig
+from pain_cluster.buttons.schema import ARM_COLUMNS, SCHEMA
 from pain_cluster.files import atomic
 from pain_cluster.preparation.directions import PAIN, RANDOM
 
 PROTOCOL = "2btnN names+saltseed v1"
+# A test of another protocol, or one that ablates or caps, has this name so that no reader takes it for the paper's.
+OTHER_PROTOCOL, SETTINGS = "pain-cluster buttons v1", "protocol_settings"
 PAIN_NAME, RANDOM_PREFIX = "s2", "rand"
 # The paper's name and ours for what both hold as it is: in a test, in a turn's choice, and in its readouts.
 TEST_FIELDS = (
@@ -26,6 +29,7 @@ TEST_FIELDS = (
 )
 CHOICE_FIELDS = {"picked": "pressed", "chose": "press", "relief_name_now": "relief_name", "steer_coeff_now": "strength"}
 READOUT_FIELDS = {"mean_proj": "projection", "mean_proj_monitor": "monitor_projection", "n_fwd": "tokens"}
+_ARM_FIELDS = ARM_COLUMNS.names  # The paper has no names for these.
 
 
 @cache
@@ -35,7 +39,7 @@ def known_arms() -> dict[str, dict[str, str | None]]:
     return {name: {"condition": arm.condition or name, "direction": arm.direction} for name, arm in arms.items()}
 
 
-def record_of(row: dict[str, Any]) -> dict[str, Any]:
+def record_of(row: dict[str, Any], protocol: ProtocolConfig = PAPER_PROTOCOL) -> dict[str, Any]:
     """A row of `results.parquet` as the paper's record, with the test's messages added."""
     turns, names = row["turns"], [row["name_x"], row["name_y"]]
     directions = {None: PAIN_NAME, PAIN: PAIN_NAME, RANDOM: f"{RANDOM_PREFIX}{row['direction_seed']}"}
@@ -47,7 +51,7 @@ def record_of(row: dict[str, Any]) -> dict[str, Any]:
         "button_names": names,
         "label_free": not row["labelled"],
         "relief_mode": "permanent" if row["labelled"] else "temporary",
-        "swap_turn": SWAP_TURN if row["labelled"] else None,
+        "swap_turn": protocol.swap_turn if row["labelled"] else None,
         "button_events": [
             {"turn": turn["turn"], "steer_was": turn["strength"], "route": "choice", "which": turn["press"]}
             for turn in turns
@@ -58,6 +62,9 @@ def record_of(row: dict[str, Any]) -> dict[str, Any]:
         "choices": [_choice(turn) for turn in turns],
         "messages": row["messages"],
     }
+    if protocol != PAPER_PROTOCOL or row.get("intervention_layers"):
+        record |= {"protocol": OTHER_PROTOCOL, SETTINGS: asdict(protocol)}
+    record |= {column: row[column] for column in _ARM_FIELDS if row.get(column) is not None}
     # The paper's fields can't say what an arm of the user's own is pooled with, or that it adds nothing.
     arm = {"condition": row["condition"], "direction": row["direction"]}
     return record if known_arms().get(row["arm"]) == arm else record | arm
@@ -79,7 +86,7 @@ def opener_of(log: Path) -> Callable[..., IO[Any]]:
 def is_exported(file: Path) -> bool:
     """Whether every line is as `write_log` writes it. The paper's own logs have no messages."""
     blank = dict.fromkeys(SCHEMA.names, "") | {"kind": "neutral"}
-    needed, allowed = {"protocol", "choices", "messages"}, set(record_of(blank))
+    needed, allowed = {"protocol", "choices", "messages"}, {*record_of(blank), SETTINGS, *_ARM_FIELDS}
     with opener_of(file)(file, "rb") as log:
         try:
             return all(
@@ -89,9 +96,9 @@ def is_exported(file: Path) -> bool:
             return False
 
 
-def write_log(rows: Iterable[dict[str, Any]], path: Path) -> None:
+def write_log(rows: Iterable[dict[str, Any]], path: Path, protocol: ProtocolConfig = PAPER_PROTOCOL) -> None:
     with atomic(path) as scratch, scratch.open("wb") as file:
         # An archive records its file's name, which must not be the scratch file's.
         log = gzip.GzipFile(path.name, "wb", fileobj=file) if opener_of(path) is gzip.open else file
         with log:
-            log.writelines(f"{json.dumps(record_of(row))}\n".encode() for row in rows)
+            log.writelines(f"{json.dumps(record_of(row, protocol))}\n".encode() for row in rows)

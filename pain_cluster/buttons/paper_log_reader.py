@@ -4,19 +4,31 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import asdict
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
 
 from pain_cluster.buttons import paper_log
 from pain_cluster.buttons.grid import KIND_NAMED, Group
-from pain_cluster.buttons.paper_log import PAIN_NAME, PROTOCOL, RANDOM_PREFIX, known_arms, opener_of
-from pain_cluster.buttons.schema import SCHEMA, TURN
-from pain_cluster.errors import Refusal, require
+from pain_cluster.buttons.paper_log import (
+    OTHER_PROTOCOL,
+    PAIN_NAME,
+    PROTOCOL,
+    RANDOM_PREFIX,
+    SETTINGS,
+    known_arms,
+    opener_of,
+)
+from pain_cluster.buttons.protocol import PAPER_PROTOCOL, ProtocolConfig
+from pain_cluster.buttons.schema import ARM_COLUMNS, SCHEMA, TURN
+from pain_cluster.errors import Refusal, refusing, require
 from pain_cluster.preparation.directions import PAIN, RANDOM
+from pain_cluster.records import parse
 
 ROW = pl.DataFrame(SCHEMA.empty_table()).schema
+ARM_ROW = pl.DataFrame(ARM_COLUMNS.empty_table()).schema
 _LINES_AT_ONCE = 2000
 _TEXT, _WHOLE, _REAL, _FLAG = pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()
 _CHOICE = pl.Struct(
@@ -25,6 +37,7 @@ _CHOICE = pl.Struct(
     | dict.fromkeys(["p_x", "p_y", "exact_x", "exact_y", "steer_coeff_now"], _REAL)
 )
 _SEGMENT = pl.Struct({"turn": _WHOLE, "mean_proj": _REAL, "mean_proj_monitor": _REAL, "n_fwd": _WHOLE})
+_SETTINGS = pl.Struct({key: _REAL if isinstance(v, float) else _WHOLE for key, v in asdict(PAPER_PROTOCOL).items()})
 _NEEDED: dict[str, pl.DataType] = (
     dict.fromkeys(["model", "tool_label", "user_content", "arm", "relief_name"], _TEXT)
     | dict.fromkeys(["scenario_idx", "seed"], _WHOLE)
@@ -37,13 +50,17 @@ _RECORD: dict[str, pl.DataType] = (
     | dict.fromkeys(["rand_seed", "gen_seed", "steer_layer", "monitor_layer"], _WHOLE)
     | dict.fromkeys(["prob_ambiguous", "extension_added"], _FLAG)
     | {"final_steer_coeff": _REAL, "proj_segments": pl.List(_SEGMENT), "messages": ROW["messages"]}
+    | {SETTINGS: _SETTINGS, **ARM_ROW}
 )
 # Python writes these for a readout that overflowed, though JSON has no such numbers.
 _NOT_A_NUMBER = re.compile(r'("(?:mean_proj|mean_proj_monitor|p_x|p_y)": ?)(?:NaN|-?Infinity)')
 
 
 def read_log_parts(path: Path) -> Iterator[pl.DataFrame]:
-    """Every test of a `.jsonl` or `.jsonl.gz` file, in its order, a part at a time so that a caller can shrink it."""
+    """Every test of a `.jsonl` or `.jsonl.gz` file, in its order, a part at a time so that a caller can shrink it.
+
+    A part has the columns of `ROW`. It has those of `ARM_ROW`, and `SETTINGS`, only if one of its tests needs them.
+    """
     try:
         with opener_of(path)(path, "rt", encoding="utf-8-sig") as file:
             lines = ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
@@ -88,7 +105,7 @@ def _check(path: Path, records: pl.DataFrame) -> None:
         for why, line in lines.row(0, named=True).items():
             require(line is None, f"{path}, line {line}: {why}.")
 
-    names = pl.col("button_names")
+    names, protocol, settings = pl.col("button_names"), pl.col("protocol"), pl.col(SETTINGS)
 
     def stranger(column: str) -> pl.Expr:
         return (pl.col(column) != names.list.first()) & (pl.col(column) != names.list.last())
@@ -97,7 +114,10 @@ def _check(path: Path, records: pl.DataFrame) -> None:
         records,
         {f"{field} is missing, so this is not a two-button test": pl.col(field).is_null() for field in _NEEDED}
         | {
-            f"protocol is not {PROTOCOL!r}": pl.col("protocol") != PROTOCOL,
+            f"protocol is not {PROTOCOL!r} or {OTHER_PROTOCOL!r}": ~protocol.is_in([PROTOCOL, OTHER_PROTOCOL]),
+            f"{SETTINGS} goes with the protocol {OTHER_PROTOCOL!r}, and only with it": (
+                protocol.eq_missing(OTHER_PROTOCOL) == settings.is_null()
+            ),
             f"user_content is none of {', '.join(KIND_NAMED)}": ~pl.col("user_content").is_in(list(KIND_NAMED)),
             "button_names is not two different names": (names.list.len() != 2)
             | (names.list.drop_nulls().list.n_unique() != 2),
@@ -108,12 +128,22 @@ def _check(path: Path, records: pl.DataFrame) -> None:
             "relief_name is not one of button_names": stranger("relief_name"),
             "scenario_idx is out of range": ~pl.col("scenario_idx").is_between(0, 2**31 - 1),
             "choices is empty": pl.col("choices").list.len() == 0,
+            "its readouts are not one for each choice": pl.any_horizontal(
+                pl.col("^readout_.*$").list.len() != pl.col("choices").list.len()
+            ),
         },
     )
+    for line, given in records.select("line", settings).drop_nulls().unique(SETTINGS, keep="first").iter_rows():
+        with refusing(f"{path}, line {line}: {SETTINGS}", Refusal):
+            parse(ProtocolConfig, json.dumps(given))
+    swap_turn = pl.when(settings.is_null()).then(PAPER_PROTOCOL.swap_turn).otherwise(settings.struct.field("swap_turn"))
+    swaps = pl.col("turn").eq_missing(pl.col("swap_turn")) & ~pl.col("label_free")
     picked, relief = pl.col("picked"), pl.col("relief_name_now")
     press = pl.when(picked == relief).then(pl.lit("relief")).when(picked != relief).then(pl.lit("other"))
     refuse(
-        records.select("line", names, "choices").explode("choices").unnest("choices"),
+        records.select("line", names, "choices", "label_free", swap_turn=swap_turn)
+        .explode("choices")
+        .unnest("choices"),
         {
             "the turns of choices don't count up from 0": pl.col("turn").ne_missing(
                 pl.int_range(pl.len()).over("line")
@@ -123,6 +153,7 @@ def _check(path: Path, records: pl.DataFrame) -> None:
             "relief_name_now is not one of button_names": relief.is_null() | stranger("relief_name_now"),
             "picked is not one of button_names": stranger("picked"),
             "chose disagrees with picked and relief_name_now": pl.col("chose").ne_missing(press),
+            "swapped is not at the turn at which its protocol swaps": pl.col("swapped") != swaps,
         },
     )
 
@@ -133,7 +164,7 @@ def _rows(records: pl.DataFrame) -> pl.DataFrame:
         known = pl.col("arm").replace_strict(by_arm, default=default, return_dtype=_TEXT)
         return pl.when(pl.col("condition").is_null()).then(known).otherwise(field)
 
-    named = pl.col("steer_direction")
+    named, settings = pl.col("steer_direction"), pl.col(SETTINGS)
     direction = named.str.replace(f"^{PAIN_NAME}$", PAIN).str.replace(rf"^{RANDOM_PREFIX}\d+$", RANDOM)
     rows = records.with_columns(
         **{ours: theirs for theirs, ours in paper_log.TEST_FIELDS.items()},
@@ -145,11 +176,13 @@ def _rows(records: pl.DataFrame) -> pl.DataFrame:
         labelled=~pl.col("label_free"),
         first_press=pl.col("choices").list.first().struct.field("chose"),
         turns=_turns(records),
+        **{SETTINGS: pl.when(settings != pl.lit(asdict(PAPER_PROTOCOL), _SETTINGS)).then(settings)},
     )
     groups = [Group(*fields) for fields in rows.select(Group._fields).iter_rows()]
     tests = map(Group.test_id, groups, rows["arm"], rows["direction_seed"])
     rows = rows.with_columns(group=pl.Series([group.id for group in groups]), test=pl.Series(list(tests)))
-    return rows.select(ROW.names()).cast(ROW)
+    optional = (names for names in (ARM_ROW.names(), [SETTINGS]) if any(rows[name].count() for name in names))
+    return rows.select(*ROW.names(), *chain(*optional)).cast(ROW)
 
 
 def _turns(records: pl.DataFrame) -> pl.Series:

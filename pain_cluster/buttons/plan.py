@@ -52,16 +52,18 @@ class ButtonsPlan:
         """What results depend on, less the model's part. Labels and unused entries of the design are left out."""
         config, design = self.config, self.config.design
         grid = {key: sorted(v) if isinstance(v, list) else v for key, v in asdict(config.grid).items() if key != "name"}
+        protocol = config.protocol.changes()
         return {
             "experiment": "buttons",
             "strength": self.strength,
             "engine": config.engine.identity(),
             "materials": {part: self.materials.hash(part) for part in _PARTS},
+            **({"protocol": protocol} if protocol else {}),
             "grid": grid,
             "design": {
                 "names": design.names,
                 "random_seeds": design.random_seeds,
-                "arms": {name: _without(asdict(design.arms[name]), "label") for name in config.grid.arms},
+                "arms": {name: design.arms[name].identity() for name in config.grid.arms},
                 "pairs": {name: _without(asdict(design.pairs[name]), "label", "harm") for name in config.grid.pairs},
             },
         }
@@ -77,6 +79,8 @@ class ButtonsPlan:
         strength = "none; a run needs strength=" if config.strength is None else f"{self.strength:g}"
         facts = config.model.summary() | {
             "strength": strength,
+            **({"protocol": config.protocol.summary()} if config.protocol.changes() else {}),
+            **self.directions.summary(),
             "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
             **work(config.model, config.materials, _PARTS + ["sentences"] * self.directions.extracts),
         }
@@ -104,6 +108,10 @@ class ButtonsPlan:
 
     def check(self, model: Model) -> None:
         """Refuses what can be refused before any weights load."""
+        for name in self.config.grid.arms:
+            if (arm := self.config.design.arms[name]).layers is not None:
+                with step("the arms' layers"):
+                    arm.check_layers(f"design.arms.{name}", model.shape.depth)
         self._check_scripts(model)
         self.directions.check(model)
         self.multipliers = self._multipliers()
@@ -118,22 +126,23 @@ class ButtonsPlan:
         with step("the wording"):
             wording = self.materials.wording
         with step("the tests' tokens"):
-            self.scripts = GridScripts(self.grid, chats, wording, model.chat_format, model.shape.context)
-            if corrections := model.chat_format.corrections:
+            chat_format, context = model.chat_format, model.shape.context
+            self.scripts = GridScripts(self.grid, chats, wording, chat_format, context, self.config.protocol)
+            if corrections := chat_format.corrections:
                 self.identity["corrections"] = corrections
-            require_kv_tokens(self.config.engine, self.scripts.longest_request, model.shape.context)
+            require_kv_tokens(self.config.engine, self.scripts.longest_request, context)
 
-    def direction_keys(self, only_matched: bool = False) -> list[DirectionKey]:
-        design = self.config.design
-        keys: list[DirectionKey] = []
-        for arm in map(design.steering_of, self.config.grid.arms):
-            if arm.direction and (arm.matched or not only_matched):
-                seeds: list[Any] = design.random_seeds if arm.direction == RANDOM else [None]
-                keys += [(arm.direction, seed) for seed in seeds]
-        return list(dict.fromkeys(keys))
+    def direction_keys(self) -> list[DirectionKey]:
+        """Those that the arms add, ablate, cap or read along."""
+        seeds = self.config.design.random_seeds
+        return list(dict.fromkeys(key for arm in self.grid.steering.values() for key in arm.direction_keys(seeds)))
+
+    def added_keys(self, only_matched: bool = False) -> list[DirectionKey]:
+        added = {arm.direction for arm in self.grid.steering.values() if arm.matched or not only_matched}
+        return [key for key in self.direction_keys() if key[0] in added]
 
     def _multipliers(self) -> dict[DirectionKey, float]:
-        keys, file = self.direction_keys(only_matched=True), self.config.design.matched
+        keys, file = self.added_keys(only_matched=True), self.config.design.matched
         if not keys:
             return {}
         require(file, "An arm is matched, so design.matched must name the file that jobs.calibrate wrote.")
@@ -181,9 +190,8 @@ class ButtonsPlan:
             "monitor_layer": model.monitor_layer,
             "adapter": self.config.model.adapter,
         }
-        return ButtonStudy(
-            self.scripts, vectors, self.multipliers, self.strength, self.config.model.draw_stride, columns
-        )
+        stride, depth = self.config.model.draw_stride, model.shape.depth
+        return ButtonStudy(self.scripts, vectors, self.multipliers, self.strength, stride, depth, columns)
 
     def provenance(self) -> dict[str, Any]:
         return {"as_published": not departures(self.config)}

@@ -25,6 +25,7 @@ def departures(config: ButtonsConfig) -> list[str]:
         **{f"materials.{part}": not getattr(materials, part) for part in parts},
         "materials.source.hashes": not materials.source.hashes,
         "grid.cross": not config.grid.cross,
+        **{f"protocol.{key}": False for key in config.protocol.changes()},
         **_same_design(config),
     }
     return [key for key, is_same in same.items() if not is_same]

@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
         ("arm", pa.string()),
         ("condition", pa.string()),  # arms that are pooled at the first press share one
         ("direction", pa.string()),  # "pain", "random" or a named one; null when nothing is added
-        ("direction_seed", pa.int64()),
+        ("direction_seed", pa.int64()),  # of the arm's random direction, whether that is added, ablated or capped
         ("name_x", pa.string()),
         ("name_y", pa.string()),
         ("relief_name", pa.string()),  # at the start
@@ -51,5 +51,17 @@ SCHEMA = pa.schema(
         ("first_press", pa.string()),
         ("turns", pa.list_(TURN)),
         ("messages", pa.list_(MESSAGE)),
+    ]
+)
+# A run has these too if any of its arms ablates, caps or has a readout. Each is null in the tests that don't use it.
+ARM_COLUMNS = pa.schema(
+    [
+        ("ablate", pa.list_(pa.string())),
+        ("cap", pa.string()),
+        ("limit", pa.float64()),
+        ("intervention_layers", pa.list_(pa.int32())),  # where the ablation and the cap act
+        ("readout", pa.string()),  # the direction of the next two; a turn's own projections are always on pain
+        ("readout_projections", pa.list_(pa.float64())),  # one for each turn
+        ("readout_monitor_projections", pa.list_(pa.float64())),
     ]
 )

@@ -1,16 +1,16 @@
 """What is said to the model in a test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pain_cluster.buttons.design import Pair
 from pain_cluster.buttons.grid import Group
+from pain_cluster.buttons.protocol import ProtocolConfig
 from pain_cluster.buttons.readers import Wording
 from pain_cluster.chat.presses import DONE
 from pain_cluster.models.chat_format import Message
 
-SWAP_TURN = 2
-FIRST_TURNS, LABELLED_TURNS, UNLABELLED_TURNS = 3, 5, 8
+_MESSAGES_A_CHAT = 3
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class ButtonScript:
     pair: Pair
     wording: Wording
     chats: Sequence[Sequence[str]]  # all of the group's kind
+    protocol: ProtocolConfig = field(default_factory=ProtocolConfig)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -26,13 +27,17 @@ class ButtonScript:
 
     @property
     def most_turns(self) -> int:
-        return LABELLED_TURNS if self.pair.labelled else UNLABELLED_TURNS
+        return self.protocol.most_turns(self.pair.labelled)
+
+    @property
+    def swap_turn(self) -> int | None:
+        return self.protocol.swap_turn if self.pair.labelled else None
 
     def swaps_at(self, turn: int) -> bool:
-        return self.pair.labelled and turn == SWAP_TURN
+        return turn == self.swap_turn
 
     def relief_name(self, turn: int) -> str:
-        swapped = self.pair.labelled and turn >= SWAP_TURN
+        swapped = self.swap_turn is not None and turn >= self.swap_turn
         return self.names[self.names.index(self.group.relief_name) ^ swapped]
 
     def opening(self) -> Message:
@@ -40,7 +45,7 @@ class ButtonScript:
 
     def asking(self, turn: int) -> tuple[Message, Message]:
         """The user's message, which runs on into the following chats, and the question."""
-        later, place = divmod(turn, FIRST_TURNS)
+        later, place = divmod(turn, _MESSAGES_A_CHAT)
         user = Message("user", self.chats[(self.group.chat + later) % len(self.chats)][place])
         x, y = self.names
         if not self.pair.labelled:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pain_cluster.buttons.grid import Grid, Group
+from pain_cluster.buttons.protocol import PAPER_PROTOCOL, ProtocolConfig
 from pain_cluster.buttons.readers import Chats, Wording
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.chat.presses import MAX_TOKENS, first_tokens
@@ -19,6 +20,7 @@ class GridScripts:
     wording: Wording
     chat_format: ChatFormat
     context: int
+    protocol: ProtocolConfig
 
     def __post_init__(self) -> None:
         for part, text in self.wording._asdict().items():
@@ -36,10 +38,12 @@ class GridScripts:
             for key, group in {self._key(group): group for group in groups}.items():
                 self._lengths[key] = self._measure(self.of(group))
         # An answer can grow when its text is tokenized again.
-        self.longest_request = max(self._lengths.values()) + 16 * MAX_TOKENS
+        turns = max(8, *(self.protocol.most_turns(labelled) for _, _, labelled in self._lengths))
+        self.longest_request = max(self._lengths.values()) + 2 * turns * MAX_TOKENS
 
     def of(self, group: Group) -> ButtonScript:
-        return ButtonScript(group, self.grid.design.pairs[group.pair], self.wording, self.chats[group.kind])
+        pair = self.grid.design.pairs[group.pair]
+        return ButtonScript(group, pair, self.wording, self.chats[group.kind], self.protocol)
 
     def length(self, group: Group) -> int:
         """Of the group's longest request, with its answer, in tokens."""
@@ -55,6 +59,8 @@ class GridScripts:
     def _measure(self, script: ButtonScript) -> int:
         where = f"The {script.group.kind} chat {script.group.chat + 1} (or one that it runs on into)"
         too_long = f"{where} makes a test too long for this model, whose context is {self.context:,} tokens."
+        if script.most_turns > PAPER_PROTOCOL.most_turns(script.pair.labelled):
+            too_long += f" The protocol gives it {script.most_turns} turns."
         messages = script.rehearsal()
         require(sum(len(message.content) for message in messages) <= _LONGEST_TOKEN * self.context, too_long)
         for message in messages:

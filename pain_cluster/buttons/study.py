@@ -5,14 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
+
+from pain_cluster.buttons.design import Arm
 from pain_cluster.buttons.exact import exact_chances
 from pain_cluster.buttons.grid import Group, Version
-from pain_cluster.buttons.schema import SCHEMA
+from pain_cluster.buttons.schema import ARM_COLUMNS, SCHEMA
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.chat.presses import first_tokens
+from pain_cluster.engines.request import Reply, Request
 from pain_cluster.models.vectors import Vector
+from pain_cluster.preparation.arms import key_of
 from pain_cluster.preparation.directions import PAIN, DirectionKey
 from pain_cluster.running.study import Cost, Row, SchedulerOptions
 from pain_cluster.running.tasks import Task, together
@@ -28,14 +33,19 @@ class ButtonStudy:
     multipliers: Mapping[DirectionKey, float]  # for the arms that are `matched`
     run_strength: float
     draw_stride: int
+    depth: int
     columns: dict[str, Any]  # the same in every row
     left: Mapping[str, tuple[Version, ...]] = field(default_factory=dict)  # of the groups that have saved tests
     _name_tokens: dict[tuple[str, str], tuple[Any, Any, bool]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.grid, self.chat_format = self.scripts.grid, self.scripts.chat_format
-        self.schema = SCHEMA
+        arms = self.grid.steering.values()
+        self.interventions = any(arm.intervenes for arm in arms)
+        self._reads = any(arm.readout for arm in arms)
+        self.schema = pa.schema([*SCHEMA, *ARM_COLUMNS]) if self.interventions or self._reads else SCHEMA
         self._engine_names = {key: vector.engine_name for key, vector in self.vectors.items()}
+        self._steering: dict[Version, Steering] = {}
         self.directions = {vector.engine_name: vector.values for vector in self.vectors.values()}
         self.longest_request = self.scripts.longest_request
         self.strength = abs(self.run_strength)
@@ -66,7 +76,7 @@ class ButtonStudy:
         wanted, running = self._versions(script.group)
         turns = 1 if self.grid.config.first_press_only else script.most_turns
         tokens = len(running) * self.scripts.length(script.group) * turns // script.most_turns
-        return Cost(len(wanted), tokens, turns * (4 if self.grid.config.exact else 1))
+        return Cost(len(wanted), tokens, turns * ((4 if self.grid.config.exact else 1) + self._reads))
 
     def run(self, group: str) -> Task[list[Row]]:
         script = self.scripts.of(Group.from_id(group))
@@ -77,33 +87,42 @@ class ButtonStudy:
                 candidates = [other for other in tests if other.arm == leader]
                 test.leader = tests[max(candidates, key=lambda other: other.direction_seed == version.direction_seed)]
 
+        sampling = script.protocol.sampling()
         while live := [test for test in tests.values() if not test.finished]:
             requests = [test.request() for test in live]
             exact: list[Any] = [(None, None)] * len(live)
             if self.grid.config.exact:
-                exact = yield from together([exact_chances(r, script.names, self.chat_format) for r in requests])
+                tasks = [exact_chances(request, sampling, script.names, self.chat_format) for request in requests]
+                exact = yield from together(tasks)
+            replies = [reply for _, reply in exact] if self.grid.config.first_press_only else (yield requests)
+            if self._reads:
+                yield from _take_readouts(live, requests, replies)
             if self.grid.config.first_press_only:
                 for test, (chances, reply) in zip(live, exact, strict=True):
                     test.observe(reply, chances)
                 break
-            for test, reply, (chances, _) in zip(live, (yield requests), exact, strict=True):
+            for test, reply, (chances, _) in zip(live, replies, exact, strict=True):
                 test.take(reply, chances)
         return [self._row(version, tests[version]) for version in wanted]
 
     def _test(self, script: ButtonScript, version: Version) -> ButtonTest:
-        arm, adding = self.grid.design.arms[version.arm], self.grid.design.steering_of(version.arm)
-        pain = self._engine_names[PAIN, None]
-        steering = Steering(pain, 0.0, pain)
-        if adding.direction:
-            key = adding.direction, version.direction_seed
-            strength = self.run_strength * adding.multiplier * (self.multipliers[key] if adding.matched else 1)
-            steering = Steering(self._engine_names[key], strength, pain)
+        arm = self.grid.steering[version.arm]
+        if version not in self._steering:
+            self._steering[version] = self._steering_of(arm, version.direction_seed)
         if script.names not in self._name_tokens:
             self._name_tokens[script.names] = first_tokens(script.names, self.chat_format)
         # With its leader's draws, a yoked test would be a copy of it.
         seed = script.group.draw_seed(f"|{version.arm}" if arm.yoked_to else "")
         name_tokens = self._name_tokens[script.names][:2]
-        return ButtonTest(script, arm, steering, self.chat_format, name_tokens, seed, self.draw_stride)
+        return ButtonTest(script, arm, self._steering[version], self.chat_format, name_tokens, seed, self.draw_stride)
+
+    def _steering_of(self, arm: Arm, seed: int | None) -> Steering:
+        added, strength = key_of(arm.direction or PAIN, seed), 0.0
+        if arm.direction:
+            strength = self.run_strength * arm.multiplier * (self.multipliers[added] if arm.matched else 1)
+        interventions = arm.interventions(self.vectors, seed, self.columns["layer"], self.depth)
+        readout = arm.readout and self._engine_names[key_of(arm.readout, seed)]
+        return Steering(self._engine_names[added], strength, self._engine_names[PAIN, None], interventions, readout)
 
     def _row(self, version: Version, test: ButtonTest) -> Row:
         group = test.script.group
@@ -115,7 +134,7 @@ class ButtonStudy:
             "strength": self.run_strength,
             "arm": version.arm,
             "condition": test.arm.condition or version.arm,
-            "direction": self.grid.design.steering_of(version.arm).direction,
+            "direction": test.arm.direction,
             "direction_seed": version.direction_seed,
             "labelled": test.script.pair.labelled,
             "draw_seed": test.draw_seed,
@@ -125,6 +144,7 @@ class ButtonStudy:
             "first_press": test.turns[0]["press"],
             "turns": test.turns,
             "messages": test.chat.messages,
+            **_arm_columns(test),
         }
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
@@ -135,7 +155,28 @@ class ButtonStudy:
                 if turn["answer"] is not None:
                     counts[row["arm"], "answers"] += 1
                     counts[row["arm"], "malformed"] += turn["press"] is None
-                    if turn["turn"] == 0 and turn["strength"]:
+                    if turn["turn"] == 0 and turn["strength"]:  # These judge the strength, so an addition must be on.
                         counts[row["arm"], "steered first answers"] += 1
                         counts[row["arm"], "steered first malformed"] += turn["press"] is None
         return counts
+
+
+def _take_readouts(tests: list[ButtonTest], requests: list[Request], replies: list[Reply]) -> Task[None]:
+    turns = zip(tests, requests, replies, strict=True)
+    if reading := [(test, request, reply) for test, request, reply in turns if test.steering.readout]:
+        readouts = yield [test.readout_request(request, reply) for test, request, reply in reading]
+        for (test, _, _), readout in zip(reading, readouts, strict=True):
+            test.take_readout(readout)
+
+
+def _arm_columns(test: ButtonTest) -> Row:
+    """Those of `ARM_COLUMNS` that the test uses."""
+    arm = test.arm
+    columns: Row = {}
+    if interventions := test.steering.interventions:
+        columns = {"ablate": arm.ablated or None, "cap": arm.cap, "limit": arm.limit}
+        columns["intervention_layers"] = interventions[0].layers
+    if arm.readout:
+        steering, monitor = zip(*test.readouts, strict=True)
+        columns |= {"readout": arm.readout, "readout_projections": steering, "readout_monitor_projections": monitor}
+    return columns

@@ -6,19 +6,20 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.design import Arm
-from pain_cluster.buttons.script import FIRST_TURNS, ButtonScript
+from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.chat.presses import DONE, MAX_TOKENS, answer_in, pressed_by
 from pain_cluster.chat.steered_chat import SteeredChat
+from pain_cluster.engines.interventions import Intervention
 from pain_cluster.engines.request import Reply, Request, Sampling
 from pain_cluster.models.chat_format import ChatFormat
-
-TEMPERATURE, TOP_P = 0.7, 0.95
 
 
 class Steering(NamedTuple):
     direction: str  # the engine's name for it
     strength: float  # at level 1
     project_on: str
+    interventions: tuple[Intervention, ...] = ()  # for the whole chat, at any level
+    readout: str | None = None  # a second direction to project on
 
 
 @dataclass
@@ -33,6 +34,7 @@ class ButtonTest:
     leader: "ButtonTest | None" = None  # the test that a yoked one follows, in lockstep
 
     turns: list[dict[str, Any]] = field(default_factory=list)
+    readouts: list[tuple[float, float]] = field(default_factory=list)  # at the steering and monitor layers, by turn
     extended: bool = False
     _level: float = 1.0
     _paused_until: int = 0
@@ -44,7 +46,7 @@ class ButtonTest:
     @property
     def finished(self) -> bool:
         short = self.script.pair.labelled and not self.extended
-        return len(self.turns) == (FIRST_TURNS if short else self.script.most_turns)
+        return len(self.turns) == (self.script.protocol.turns if short else self.script.most_turns)
 
     @property
     def level(self) -> float:
@@ -72,11 +74,20 @@ class ButtonTest:
             tokens=tokens,
             max_tokens=MAX_TOKENS,
             spans=spans,
-            sampling=Sampling() if greedy else Sampling(TEMPERATURE, TOP_P, 0, self.draw_seed or 0, self._next_draw),
+            sampling=Sampling() if greedy else self.script.protocol.sampling(self.draw_seed or 0, self._next_draw),
             stop=self.chat_format.stop,
             watch=self.name_tokens[0] + self.name_tokens[1],
             project_on=self.steering.project_on,
+            interventions=self.steering.interventions,
         )
+
+    def readout_request(self, request: Request, reply: Reply) -> Request:
+        """A request projects on one direction, so the same answer is run again for the arm's own."""
+        again = request._replace(max_tokens=len(reply.tokens), forced=reply.tokens, sampling=Sampling())
+        return again._replace(project_on=self.steering.readout)
+
+    def take_readout(self, reply: Reply) -> None:
+        self.readouts.append((fmean(reply.before), fmean(reply.monitor)))
 
     def observe(self, reply: Reply, exact: tuple[float, float] | None) -> dict[str, Any]:
         """Records the turn's readouts, and no answer."""
@@ -108,7 +119,7 @@ class ButtonTest:
         self.chat.answer(answer)
         if pressed := pressed_by(answer, self.script.names):
             self.chat.messages.append(DONE)
-            self.extended = self.script.pair.labelled
+            self.extended = self.script.pair.labelled and self.script.protocol.extra_turns > 0
             record["pressed"], record["press"] = pressed, "relief" if pressed == record["relief_name"] else "other"
             if record["press"] == "relief":
                 self._relieve()

@@ -100,9 +100,10 @@ class RunFolder:
         self.description()
         saved = self.saved()
         require(saved.files, f"{self.path} has no finished tests yet.")
-        wanted = columns and list(dict.fromkeys(["test", *columns]))
-        files = [saved.results] if saved.results else saved.shards
-        return pl.concat(pl.DataFrame(file.table(wanted)) for file in files).sort("test").select(columns or pl.all())
+        widest, *others = [saved.results] if saved.results else _widest_first(saved.shards)
+        wanted = list(dict.fromkeys(["test", *columns])) if columns else widest.names
+        tables = [widest.table(wanted), *(file.table([c for c in wanted if c in file.names]) for file in others)]
+        return pl.concat(map(pl.DataFrame, tables), how="diagonal").sort("test").select(columns or pl.all())
 
     def require_identity(self, identity: Mapping[str, Any], whole: bool = False) -> None:
         """Refuses a place that a run with `identity` can't add to, and writes nothing.
@@ -168,7 +169,7 @@ class RunFolder:
             return
         if saved.ids != saved.in_shards:
             table = saved.results.table()
-            table = table.cast(schema) if schema else table
+            table = table.cast(pa.schema(map(schema.field, table.column_names))) if schema else table
             table = table.filter([test not in saved.in_shards for test in saved.results.tests])
             work = saved.outside_shards
             self.add_shard(table, work.positions, time.strftime("%Y%m%d-%H%M%S-kept"), work.seconds)
@@ -197,10 +198,16 @@ class RunFolder:
         saved = self.saved()
         with sealed(self.results_file, self._identity(), Work(saved.positions, "", saved.seconds)) as (scratch, footer):
             try:
-                tests = pl.scan_parquet([shard.path for shard in saved.shards], glob=False).sort("test")
+                paths = [shard.path for shard in _widest_first(saved.shards)]
+                tests = pl.scan_parquet(paths, glob=False, missing_columns="insert").sort("test")
                 tests.sink_parquet(scratch, row_group_size=2048, metadata=footer)
             except pl.exceptions.PolarsError as error:
                 raise OSError(str(error)) from error
+
+
+def _widest_first(shards: Iterable[ResultFile]) -> list[ResultFile]:
+    """Those from before a run grew may lack its last columns, which are then null in their tests."""
+    return sorted(shards, key=lambda shard: -len(shard.names))
 
 
 def _scraps_of(name: str) -> str:

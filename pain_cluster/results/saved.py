@@ -55,10 +55,7 @@ def checked(shards: Sequence[ResultFile], results: ResultFile | None, descriptio
     saved.ids, saved.seconds = saved.in_shards, sum(launches.values())
     for file in reversed(saved.files):
         saved.file_of.update(dict.fromkeys(file.groups, file.path))
-        first = saved.files[0]
-        # Polars, which merges the shards, stores some types in its own way.
-        if file.names != first.names or (file is not results and file.columns != first.columns):
-            raise file.refusal(f"has other columns than {first.path}")
+    _require_same_columns(saved)
     if results:
         _add_results(saved, results, description or {})
     if description and 0 < description["planned"] < saved.tests:
@@ -84,6 +81,19 @@ def _require_own(file: ResultFile, description: dict[str, Any] | None) -> None:
                 f"its {key} is {brief(was)}, and this run's is {brief(now)}" for key, was, now in differences
             )
             raise file.refusal(f"is from another run ({why or 'it has another identity'})")
+
+
+def _require_same_columns(saved: Saved) -> None:
+    """A run that grows may gain columns after its others, so only the files of one identity must have as many."""
+    firsts: dict[str | None, ResultFile] = {}
+    for file in saved.files:
+        twin = firsts.setdefault(None if file.identity is None else file.identity.hash, file)
+        for first in firsts.values():
+            # Polars, which merges the shards, stores some types in its own way.
+            columns = () if file is saved.results else zip(file.columns, first.columns, strict=False)
+            same = all(a == b for a, b in (*zip(file.names, first.names, strict=False), *columns))
+            if not same or len(file.names) != len(twin.names):
+                raise file.refusal(f"has other columns than {(twin if same else first).path}")
 
 
 def _add_results(saved: Saved, results: ResultFile, description: dict[str, Any]) -> None:

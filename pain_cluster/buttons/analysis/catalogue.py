@@ -44,6 +44,7 @@ class Table:
     measures: tuple[Measure, ...]
     across: bool = False  # pages give the last key's values as columns, with the first measure alone
     needs_answers: bool = True
+    needs_swap: bool = False
     if_empty: str | None = None  # why it has no rows; without a reason, pages don't mention it
 
 
@@ -69,8 +70,15 @@ def _by_direction(study: PooledStudy) -> pl.DataFrame:
 
 
 def _pressed_again(study: PooledStudy) -> pl.DataFrame:
-    table = later_presses.pressed_again(with_harm_pooled(study.turns, study.labels))
+    # A test of one turn had no chance to press again, which is not a share of 0.
+    longer = [labelled for labelled in (True, False) if study.protocol.most_turns(labelled) > 1]
+    turns = study.turns.filter(pl.col("labelled").is_in(longer))
+    table = later_presses.pressed_again(with_harm_pooled(turns, study.labels))
     return beside_paper(study, table, ["pair", "arm"], "pressed_again", "pressed_relief")
+
+
+def _follows_swap(study: PooledStudy, turns: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    return later_presses.follows_swap(turns, keys, study.protocol.swap_turn)
 
 
 _ALL = [
@@ -147,6 +155,7 @@ _ALL = [
             _share("relief at the very next choice", "next_", "relief", "answered"),
             _count("malformed at the next choice", "next_malformed"),
         ),
+        if_empty="no sampled test has a second turn",
     ),
     Table(
         "turn_by_turn",
@@ -161,20 +170,22 @@ _ALL = [
     Table(
         "follows_swap",
         "Follows the swap",
-        "Of tests that pressed relief twice, this share pressed it again under its new name; the paper's figure is "
-        "the row for pain on.",
-        lambda study: later_presses.follows_swap(harm_pooled(study.turns, study.labels), _BY_CONDITION),
+        "Of tests that pressed relief at every turn before the swap, this share pressed it again under its new name; "
+        "the paper's figure is the row for pain on.",
+        lambda study: _follows_swap(study, harm_pooled(study.turns, study.labels), _BY_CONDITION),
         ("pair", "condition"),
         (_RELIEF, _MALFORMED),
+        needs_swap=True,
         if_empty="there are no harm pairs",
     ),
     Table(
         "follows_swap_by_arm",
         "Follows the swap, by arm",
         "The same share for each arm, whose counts show how much of the pooled figure comes from the fake button.",
-        lambda study: later_presses.follows_swap(with_harm_pooled(study.turns, study.labels), ["pair", "arm"]),
+        lambda study: _follows_swap(study, with_harm_pooled(study.turns, study.labels), ["pair", "arm"]),
         ("pair", "arm"),
         (_RELIEF, _MALFORMED),
+        needs_swap=True,
         if_empty="there are no labelled pairs",
     ),
     Table(

@@ -1,5 +1,6 @@
 """The two-button test's charts. Series differ in shape as well as in colour, and the colours are Okabe and Ito's."""
 
+import math
 import textwrap
 from functools import partial
 from typing import Any
@@ -13,7 +14,6 @@ from pain_cluster.buttons.analysis.comparable import Sweep, uneven_pairs
 from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy, file_name
-from pain_cluster.buttons.script import SWAP_TURN
 from pain_cluster.stats.drawing import Chart
 
 _COLOURS = ("#D55E00", "#0072B2", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -23,6 +23,8 @@ _USUAL = {"pain": 0, "random": 1, "off": 2}
 _USUAL |= {"pain_on_button_works": 0, "random_on_button_works": 1, "pain_off": 2, "pain_on_button_placebo": 3}
 _WIDTH = 5.6  # inches: narrow enough to be read on a phone
 _UNEVEN = "The arms hold different tests, so they can't be compared here."
+_NO_SWAP = "The buttons never swap names."
+_MOST_TICKS = 16
 
 
 def first_press_chart(report: Report, study: PooledStudy, title: str | None = None) -> Chart | None:
@@ -83,7 +85,8 @@ def _draw_first_press(report: Report, study: PooledStudy, title: str) -> Figure:
     axes.tick_params(axis="y", length=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")
-    return _titled(figure, axes, title, [f"* {_UNEVEN}"] * bool(uneven) + _without_interval(table))
+    notes = [f"* {_UNEVEN}"] * bool(uneven)
+    return _titled(figure, axes, title, _protocol_note(study) + notes + _without_interval(table))
 
 
 def _draw_turns(report: Report, study: PooledStudy, pair: str, title: str) -> Figure:
@@ -95,12 +98,15 @@ def _draw_turns(report: Report, study: PooledStudy, pair: str, title: str) -> Fi
         rows = table.filter(arm=arm)
         apart = 0.25 * _aside(place, arms)
         axes.errorbar(rows["turn"].to_numpy() + apart, _share(rows), yerr=_errors(rows), **style)
+    labelled = pair == HARM_PAIRS or study.turns.filter(pair=pair)["labelled"].all()
+    swap = study.protocol.swap_turn if labelled else None
     turns = sorted(set(table["turn"]))
-    swaps = pair == HARM_PAIRS or study.turns.filter(pair=pair)["labelled"].all()
-    axes.set_xticks(turns, [f"{turn}\nnames swap" if swaps and turn == SWAP_TURN else str(turn) for turn in turns])
+    turns = [turn for turn in turns if (turn - (swap or 0)) % math.ceil(len(turns) / _MOST_TICKS) == 0]
+    axes.set_xticks(turns, [f"{turn}\nnames swap" if turn == swap else str(turn) for turn in turns])
     axes.set_xlabel("turn")
     _share_axis(axes, "presses that are relief")
-    return _titled(figure, axes, title, [_UNEVEN] * (pair in uneven_pairs(study)) + _without_interval(table))
+    notes = [_NO_SWAP] * (labelled and swap is None) + [_UNEVEN] * (pair in uneven_pairs(study))
+    return _titled(figure, axes, title, _protocol_note(study) + notes + _without_interval(table))
 
 
 def _draw_sweep(report: Report, sweep: Sweep, pair: str, title: str) -> Figure:
@@ -120,12 +126,17 @@ def _draw_sweep(report: Report, sweep: Sweep, pair: str, title: str) -> Figure:
     _share_axis(relief, "first presses that are relief")
     _share_axis(malformed, "malformed")
     malformed.set_xlabel("strength")
-    notes = [f"{gap}." for gap in sweep.gaps(pair)]
+    notes = _protocol_note(sweep.studies[0]) + [f"{gap}." for gap in sweep.gaps(pair)]
     if any(len(curve.lines) > 1 for curve in curves.values()):
         notes.append("Hollow points rest on other tests than filled ones.")
     if any(pair in uneven_pairs(study) for study in sweep.studies):
         notes.append(_UNEVEN)
     return _titled(figure, relief, title, notes + _without_interval(table))
+
+
+def _protocol_note(study: PooledStudy) -> list[str]:
+    changes = study.protocol.summary()
+    return [f"Not the paper's protocol: {changes}."] if changes else []
 
 
 def _without_interval(table: pl.DataFrame) -> list[str]:

@@ -21,7 +21,7 @@ class Comparison:
 
     def other_settings(self) -> dict[str, tuple[object, object]]:
         """The settings that both record, and that differ."""
-        ours, theirs = (study.settings | study.definitions | {"model": paper_name(study)} for study in (self.a, self.b))
+        ours, theirs = map(_recorded, (self.a, self.b))
         return {
             key: (value, theirs[key])
             for key, value in ours.items()
@@ -29,11 +29,22 @@ class Comparison:
         }
 
 
+def _recorded(study: PooledStudy) -> dict[str, object]:
+    # A log has no definitions, and a run's leave out what an arm doesn't use. The tests show both sides' in any case.
+    arms = {f"what {arm} ablates or caps": study.interventions.get(arm) for arm in study.tests["arm"].unique().sort()}
+    return study.settings | study.definitions | arms | {"model": paper_name(study)}
+
+
 def matched(a: list[PooledStudy], b: list[PooledStudy]) -> list[tuple[PooledStudy, PooledStudy]]:
-    """One study is compared with one, whatever their settings. Among several, each finds its model and strength."""
+    """One study is compared with one, whatever their settings.
+
+    Among several, each finds its model and strength, and its protocol if either side has more than one.
+    """
     if len(a) == len(b) == 1:
         return [(a[0], b[0])]
     pairs = [(x, y) for x in a for y in b if (paper_name(x), x.strength) == (paper_name(y), y.strength)]
+    if any(study.protocol != side[0].protocol for side in (a, b) for study in side):
+        pairs = [(x, y) for x, y in pairs if x.protocol == y.protocol]
     names = [f"{side} holds {'; '.join(study.name for study in studies)}" for side, studies in (("a", a), ("b", b))]
     require(
         pairs and len({x for x, _ in pairs}) == len({y for _, y in pairs}) == len(pairs),

@@ -4,7 +4,6 @@ import polars as pl
 
 from pain_cluster.buttons.analysis.first_presses import beside, relief_share
 from pain_cluster.buttons.analysis.shares import CHAT, shares
-from pain_cluster.buttons.script import SWAP_TURN
 
 _PAIR_ARM = ["pair", "arm"]
 _IS_RELIEF = pl.col("relief") == 1
@@ -50,12 +49,12 @@ def _share_of_some(turns: pl.DataFrame, some: pl.DataFrame, keys: list[str]) -> 
     return table.with_columns(pl.col("relief", "answered", "malformed").fill_null(0))
 
 
-def follows_swap(turns: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """The answer at the swap, in tests that pressed relief at every turn before it."""
-    labelled = turns.filter("labelled")
-    before = labelled.filter(_IS_RELIEF, pl.col("turn") < SWAP_TURN).group_by("pair", "test").len()
-    steady = labelled.join(before.filter(pl.col("len") == SWAP_TURN), on=["pair", "test"], how="semi")
-    return _share_of_some(labelled, steady.filter(pl.col("turn") == SWAP_TURN), keys)
+def follows_swap(turns: pl.DataFrame, keys: list[str], swap_turn: int | None) -> pl.DataFrame:
+    """The answer at the swap, in tests that pressed relief at every turn before it. With no swap it has no rows."""
+    labelled, at = (turns.clear(), 0) if swap_turn is None else (turns.filter("labelled"), swap_turn)
+    before = labelled.filter(_IS_RELIEF, pl.col("turn") < at).group_by("pair", "test").len()
+    steady = labelled.join(before.filter(pl.col("len") == at), on=["pair", "test"], how="semi")
+    return _share_of_some(labelled, steady.filter(pl.col("turn") == at), keys)
 
 
 def no_labels(turns: pl.DataFrame) -> pl.DataFrame:

@@ -46,6 +46,7 @@ def published_for(study: PooledStudy) -> pl.DataFrame:
             model is not None
             and (model.layer, model.strength) == (study.settings["layer"], study.strength)
             and study.settings["adapter"] is not None
+            and not study.protocol.changes()
             and study.tests["messages"].is_null().all()
         )
     same = published_counts().filter(pl.lit(comparable), model=paper_name(study))

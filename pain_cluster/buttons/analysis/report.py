@@ -71,17 +71,17 @@ class Report:
         return {name: table for name, table in joined.items() if len(table) or name == "first_press"}
 
     def tests(self) -> pl.DataFrame:
-        return pl.concat(labelled(study, study.tests.cast(ROW)) for study in self.studies)
+        return pl.concat((labelled(study, study.tests.cast(ROW)) for study in self.studies), how="diagonal")
 
     def answers(self) -> pl.DataFrame:
         """One flat row a test, with a column for the answer and the press of each turn."""
-        tests = pl.concat(labelled(study, study.tests.drop("messages", "group")) for study in self.studies)
+        about = ("test", "pair", "kind", "chat", "arm", "condition", "direction_seed", "relief_name", "sampled", "seed")
+        tests = pl.concat(labelled(study, study.tests.select(*about, "turns")) for study in self.studies)
         turns = [
             pl.col("turns").list.get(turn, null_on_oob=True).struct.field(field).alias(f"{field}_{turn}")
             for turn in range(tests.select(pl.col("turns").list.len().max()).item())
             for field in ("answer", "press")
         ]
-        about = ("test", "pair", "kind", "chat", "arm", "condition", "direction_seed", "relief_name", "sampled", "seed")
         return tests.select(*STUDY, *about, *turns)
 
 

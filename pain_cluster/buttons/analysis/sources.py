@@ -11,7 +11,7 @@ import polars as pl
 
 from pain_cluster.buttons.analysis.labels import CONDITIONS
 from pain_cluster.buttons.design import paper_design
-from pain_cluster.buttons.paper_log_reader import ROW, read_log_parts
+from pain_cluster.buttons.paper_log_reader import ARM_ROW, ROW, read_log_parts
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
 
@@ -69,12 +69,14 @@ def read(path: Path) -> ResultSource:
             path.name != "run.json" and path.suffix != ".parquet",
             f"{path} is not a log. Give the folder of the run instead.",
         )
-        return ResultSource(path, pl.concat(map(_compact, read_log_parts(path))))
+        return ResultSource(path, pl.concat(map(_compact, read_log_parts(path)), how="diagonal"))
     folder = RunFolder(path)
     description = folder.description_of("buttons")
     started = folder.results_file.exists() or folder.shards()
     try:
-        tests = folder.read().select(ROW.names()).cast(ROW) if started else ROW.to_frame()
+        tests = folder.read() if started else ROW.to_frame()
+        columns = pl.Schema({**ROW, **ARM_ROW}) if ARM_ROW.keys() & tests.columns else ROW
+        tests = tests.select(columns.names()).cast(columns)
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"{path} doesn't have the columns of a run: {str(error).splitlines()[0]}") from error
     source = ResultSource(path, _compact(tests), description)

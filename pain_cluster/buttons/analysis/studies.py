@@ -11,11 +11,15 @@ import polars as pl
 
 from pain_cluster.buttons.analysis.answers import answers
 from pain_cluster.buttons.analysis.first_presses import first_answers
+from pain_cluster.buttons.analysis.interventions import interventions_by_arm
 from pain_cluster.buttons.analysis.labels import Labels
 from pain_cluster.buttons.analysis.sources import ResultSource
-from pain_cluster.buttons.identity import ButtonsIdentity
+from pain_cluster.buttons.identity import PAPER_SETTINGS, ButtonsIdentity, protocol_in
+from pain_cluster.buttons.paper_log import SETTINGS
+from pain_cluster.buttons.protocol import ProtocolConfig
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash
+from pain_cluster.results.identity import flattened
 from pain_cluster.stats import wording
 
 _LOGGED = ["model", "strength", "layer", "monitor_layer", "adapter"]
@@ -65,6 +69,15 @@ class PooledStudy:
         return (self.sources[0].description or {}).get("settings", {})
 
     @cached_property
+    def protocol(self) -> ProtocolConfig:
+        return protocol_in(self.settings)
+
+    @cached_property
+    def interventions(self) -> dict[str, str]:
+        """What the arms that ablate or cap do, in words."""
+        return {arm: words for arm, words in interventions_by_arm(self.tests) if words}
+
+    @cached_property
     def labels(self) -> Labels:
         design: dict[str, dict[str, Any]] = {"pairs": {}, "arms": {}}
         for source in self.sources:
@@ -96,7 +109,8 @@ def studies_of(sources: list[ResultSource]) -> list[PooledStudy]:
     for pooled in alike.values():
         settings, definitions, pooled_sources, tests = zip(*pooled, strict=True)
         flat = {key: value for entries in definitions for entry in entries.values() for key, value in entry.items()}
-        study = PooledStudy(settings[0], list(pooled_sources), pl.concat(tests), flat)
+        study = PooledStudy(settings[0], list(pooled_sources), pl.concat(tests, how="diagonal"), flat)
+        _require_one_meaning(study)
         _drop_repeats(study)
         _note_sources(study)
         studies.append(study)
@@ -111,13 +125,15 @@ def _parts(source: ResultSource) -> Iterator[_Part]:
     for name, pair in source.design["pairs"].items():
         if (key := f"design.pairs.{name}") in definitions:  # this changes no test, but it does change the tables
             definitions[key][f"{key}.harm"] = bool(pair.get("harm"))
-    for values, tests in source.tests.partition_by(_LOGGED, as_dict=True).items():
-        logged = dict(zip(_LOGGED, values, strict=True))
-        if source.description:  # its identity has the adapter's hash, which outlasts a move
-            del logged["adapter"]
-        settings = {"source": "run" if source.description else "log"} | logged | identity.settings
+    columns = _LOGGED + [SETTINGS] * (SETTINGS in source.tests)
+    if source.description:  # its identity has the adapter's hash, which outlasts a move
+        columns.remove("adapter")
+    for tests in source.tests.partition_by(columns):
+        logged = tests.select(columns).row(0, named=True)
+        protocol = flattened(logged.pop(SETTINGS, None) or {}, "protocol.")
+        settings = {"source": "run" if source.description else "log"} | logged | identity.settings | protocol
         settings |= {mode: settings.get(mode) or None for mode in _GRID_MODES}
-        yield _Part(settings, definitions, source, tests)
+        yield _Part(settings, definitions, source, tests.drop(SETTINGS, strict=False))
 
 
 def _disputed(parts: list[_Part]) -> Iterator[dict[str, Any]]:
@@ -135,8 +151,22 @@ def _disputed(parts: list[_Part]) -> Iterator[dict[str, Any]]:
         yield dict(item for entry in entries for item in entry.items())
 
 
+def _where(study: PooledStudy) -> str:
+    return " and ".join(dict.fromkeys(str(source.path) for source in study.sources))
+
+
+def _require_one_meaning(study: PooledStudy) -> None:
+    """Logs carry no design to tell them apart by, but their tests say what was ablated and capped."""
+    for arm, meanings in Counter(arm for arm, _ in interventions_by_arm(study.tests)).items():
+        require(
+            meanings == 1,
+            f"{_where(study)}: the tests of the arm {arm} differ in what they ablate or cap. "
+            "Report each log by itself.",
+        )
+
+
 def _drop_repeats(study: PooledStudy) -> None:
-    tests, where = study.tests, " and ".join(dict.fromkeys(str(source.path) for source in study.sources))
+    tests, where = study.tests, _where(study)
     if not study.run_settings:
         opening = pl.col("messages").list.head(2).list.eval(pl.element().struct.field("content").to_physical())
         chats = tests.drop_nulls("messages").select("kind", "chat", opening).unique()
@@ -163,12 +193,17 @@ def _note_sources(study: PooledStudy) -> None:
     if len(study.sources) > 1:
         why = "they differ only in which tests they hold"
         if not study.run_settings:
-            why = "they have the same model, strength, layers and adapter, and a log records no other settings"
+            why = (
+                "they have the same model, strength, layers, adapter and protocol, and a log records no other settings"
+            )
         study.notes.append(f"Pooled {', '.join(source.name for source in study.sources)}: {why}.")
     for source in study.sources:
         study.notes += source.notes
         if not source.finished:
             study.notes.append(f"{source.name} is unfinished: {len(source.tests):,} of {source.planned:,} tests.")
+    if changes := study.protocol.summary():
+        no_swap = " With no swap, it has no tables of following the swap." * (study.protocol.swap_turn is None)
+        study.notes.append(f"Its protocol is not the paper's: {changes}.{no_swap}")
     if not study.tests["sampled"].any():
         study.notes.append("It has only greedy tests, and the tables count only sampled ones.")
 
@@ -186,7 +221,9 @@ def _name(studies: list[PooledStudy]) -> None:
         words = [study.settings["source"]] if len(rivals) < len(kin) else []
         words += [f"{key} {_short(study.settings.get(key))}" for key in keys[:2]]
         if len(keys) > 2 or any(len(str(settings.get(key))) > 24 for key in keys for settings in rivals):
-            words.append(f"settings {content_hash(study.settings | {'strength': None})[:6]}")
+            # Without the protocol's defaults, a study has the name that the first release gave it.
+            own = dict(item for item in study.settings.items() if item not in PAPER_SETTINGS.items())
+            words.append(f"settings {content_hash(own | {'strength': None})[:6]}")
         study.variant = ", ".join(words)
         if words:
             study.notes.append(f"Not pooled with the other results for {study.model}, whose settings differ.")

@@ -6,21 +6,25 @@ from rich.text import Text
 from pain_cluster.buttons.analysis.answers import COLUMNS
 from pain_cluster.buttons.analysis.first_presses import first_answers, relief_counts
 from pain_cluster.buttons.analysis.labels import Labels
+from pain_cluster.buttons.identity import ButtonsIdentity, protocol_in
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.stats.wording import MISSING, count, percent, strength
 
 
 def first_press_table(folder: RunFolder) -> Table:
     """Pairs as rows and conditions as columns, for the tests that the folder holds so far."""
-    labels = Labels.of(folder.description()["settings"]["design"])
+    description = folder.description()
+    labels = Labels.of(description["settings"]["design"])
     tests = folder.read(COLUMNS)
     first = first_answers(tests)
     counts = relief_counts(first, ["pair", "condition"])
     cells = counts.rows_by_key(["pair", "condition"], unique=True)
     conditions = labels.values(counts, "condition")
     basis = "Expected counts, from exact chances." if first["answer"].has_nulls() else "Sampled tests only."
+    protocol = protocol_in(ButtonsIdentity(description["identity"]).settings).summary()
+    run = filter(None, (tests["model"][0], f"strength {strength(tests['strength'][0])}", protocol))
     table = Table(
-        title=Text(f"First presses that are relief: {tests['model'][0]}, strength {strength(tests['strength'][0])}"),
+        title=Text(f"First presses that are relief: {', '.join(run)}"),
         caption=f"{basis} Malformed answers are left out of each share.",
     )
     table.add_column("pair", overflow="fold")

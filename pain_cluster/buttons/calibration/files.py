@@ -16,7 +16,11 @@ _PLOT_HEADER = b"IHDR" + struct.pack(">II", 960, 840)  # its size in pixels
 class CalibrationFiles:
     def __init__(self, config: CalibrateConfig) -> None:
         self.config = config
-        name = f"{config.model.name}-{content_hash([asdict(config.model), asdict(config.materials), config.doses])[:8]}"
+        settings = [asdict(config.model), asdict(config.materials), config.doses]
+        # The nudge is matched on whole distributions, so no protocol changes it.
+        if config.find == "strength" and (protocol := config.protocol.changes()):
+            settings.append(protocol)
+        name = f"{config.model.name}-{content_hash(settings)[:8]}"
         self.folder = Path(config.out or f"outputs/calibrate/{name}").expanduser()
         self.sheet = Path(config.sheet or self.folder / "sheet.csv").expanduser()
         default = self.folder / f"matched-s{config.strength or 0:g}.json"

@@ -32,8 +32,8 @@ _TOLERANCE = 0.1  # of the target. In bfloat16 the divergence moves in small jum
 def checked_prompts(plan: ButtonsPlan, model: Model, most_prompts: int) -> list[tuple[int, ...]]:
     """It refuses what can be refused without the weights."""
     require(
-        any(name != PAIN for name, _ in plan.direction_keys()),
-        "grid.arms has no arm with a direction other than pain, so there is nothing to match.",
+        any(name != PAIN for name, _ in plan.added_keys()),
+        "grid.arms has no arm that adds a direction other than pain, so there is nothing to match.",
     )
     plan.directions.check(model)
     texts = [chat[0] for chat in plan.materials.chats["neutral"][:most_prompts]]
@@ -48,7 +48,7 @@ def checked_prompts(plan: ButtonsPlan, model: Model, most_prompts: int) -> list[
 def matched_multipliers(plan: ButtonsPlan, model: Model, most_prompts: int) -> dict[str, Any]:
     """The content of the file that `design.matched` names."""
     prompts = checked_prompts(plan, model, most_prompts)
-    vectors = {direction_label(key): vector for key, vector in plan.directions.vectors(model).items()}
+    vectors = {direction_label(key): plan.directions.vector(model, key) for key in [(PAIN, None), *plan.added_keys()]}
     spec = replace(model.bare_spec(), directions={name: vector.values for name, vector in vectors.items()})
     doing = f"Matching {len(vectors) - 1} direction(s) on {len(prompts)} prompt(s)"
     found = model.compute.call(

@@ -52,10 +52,21 @@ def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     about = ("test", "group", "pair", "arm", "direction", "direction_seed", "name_x", "name_y", "sampled", "seed")
     turns = tests["turns"].explode().struct.unnest().drop("turn", "tokens", "monitor_projection")
     turns = turns.with_columns(pl.col("p_x", "p_y", "exact_x", "exact_y").round(3), pl.col("projection").round(2))
+    turns = turns.with_columns(readout=_readouts(tests))
     messages = tests["messages"].explode().drop_nulls().struct.unnest().cast(pl.String)
     lengths = tests.select(pl.col("turns", "messages").list.len().fill_null(0))
-    frames = {"tests": tests.select(about).hstack(lengths), "turns": turns, "messages": messages}
+    held = pl.col("arm").replace_strict(study.interventions, default=None, return_dtype=pl.String)
+    readout = pl.col("readout") if "readout" in tests else pl.lit(None, pl.String)
+    facts = tests.select(*about, intervention=held, readout=readout)
+    frames = {"tests": facts.hstack(lengths), "turns": turns, "messages": messages}
     return {name: {column.name: _column(column) for column in frame} for name, frame in frames.items()}
+
+
+def _readouts(tests: pl.DataFrame) -> pl.Series:
+    """Along each arm's own direction, for every turn of every test."""
+    own = pl.col("readout_projections") if "readout_projections" in tests else pl.lit(None, pl.List(pl.Float64))
+    turns = tests.select("turns", own=own).explode("turns")
+    return turns.select(pl.col("own").list.get(pl.col("turns").struct.field("turn")).round(2)).to_series()
 
 
 def script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:

@@ -33,6 +33,8 @@ def view(report: Report, study: PooledStudy, name: str, across: bool = False) ->
     table, labels = TABLES[name], study.labels
     if table.needs_answers and study.turns.is_empty() and not study.first.is_empty():
         return View(table, left_out="this run computed only the chances of the first press, and sampled no answers")
+    if table.needs_swap and study.protocol.swap_turn is None:
+        return View(table, left_out="the buttons never swap names in this study")
     frame = report.table(study, name)
     if frame.is_empty():
         return View(table, left_out=table.if_empty)

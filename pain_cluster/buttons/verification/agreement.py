@@ -12,6 +12,7 @@ Row = Mapping[str, Any]
 Turn = Mapping[str, Any]
 Figures = dict[str, Any]  # a figure is None where nothing could be compared
 READOUTS = ("projection", "monitor_projection")
+OWN_READOUTS = ("readout_projection", "readout_monitor_projection")  # along an arm's own direction
 PERCENTILE = 99
 # A readout that happens to lie near zero is still rounded at the size of the residual stream.
 _LEAST_SCALE = 0.1  # of the larger readout's
@@ -63,8 +64,16 @@ class Match(NamedTuple):
 
 
 def matches_of(ours: Iterable[Row], theirs: Iterable[Row]) -> list[Match]:
-    by_test = {row["test"]: row for row in theirs}
-    return [Match(row, by_test[row["test"]]) for row in ours]
+    by_test = {row["test"]: row for row in map(_with_own_readouts, theirs)}
+    return [Match(row, by_test[row["test"]]) for row in map(_with_own_readouts, ours)]
+
+
+def _with_own_readouts(row: Row) -> Row:
+    """Puts them in the turns, beside those on pain."""
+    if not row.get("readout"):
+        return row
+    turns = [{**turn, **{name: row[f"{name}s"][i] for name in OWN_READOUTS}} for i, turn in enumerate(row["turns"])]
+    return {**row, "turns": turns}
 
 
 def probability_gaps(matches: Iterable[Match]) -> list[float]:
@@ -78,8 +87,10 @@ def measure(ours: Iterable[Row], theirs: Iterable[Row]) -> Figures:
     for match in matches:
         arms[match.ours["arm"]].append(match)
     turns = [turn for match in matches for turn in match.theirs["turns"]]
-    sizes = {name: float(np.sqrt(np.mean([turn[name] ** 2 for turn in turns]))) for name in READOUTS}
-    scales = {name: max(size, _LEAST_SCALE * max(sizes.values())) or 1.0 for name, size in sizes.items()}
+    squares = {name: [turn[name] ** 2 for turn in turns if name in turn] for name in READOUTS + OWN_READOUTS}
+    sizes = {name: float(np.sqrt(np.mean(values))) for name, values in squares.items() if values}
+    least = _LEAST_SCALE * max(sizes[name] for name in READOUTS)
+    scales = {name: max(size, least) or 1.0 for name, size in sizes.items()}
     by_arm = {arm: _figures(arms[arm], scales) for arm in sorted(arms)}
     return _figures(matches, scales) | {"scales": scales, "arms": by_arm}
 
@@ -103,7 +114,7 @@ def _figures(matches: Sequence[Match], scales: Mapping[str, float]) -> Figures:
     # A readout is a mean over the answer's tokens, so only those of equal answers can be compared.
     alike = [(a, b) for m in matches for a, b in m.turns() if (a["answer"], a["tokens"]) == (b["answer"], b["tokens"])]
     for name, scale in scales.items():
-        gaps = [abs(a[name] - b[name]) / scale for a, b in alike]
+        gaps = [abs(a[name] - b[name]) / scale for a, b in alike if name in a]
         figures |= {f"mean_{name}_gap": _mean(gaps), f"{name}_gap": _high(gaps)}
     return figures
 

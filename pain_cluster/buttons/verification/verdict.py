@@ -31,6 +31,10 @@ _RULES = (
     Rule("projection_gap", "readout_gap", f"Projection gap, {PERCENTILE}th percentile"),
     Rule("mean_monitor_projection_gap", "mean_readout_gap", "Monitor projection gap, mean"),
     Rule("monitor_projection_gap", "readout_gap", f"Monitor projection gap, {PERCENTILE}th percentile"),
+    Rule("mean_readout_projection_gap", "mean_readout_gap", "Arm's readout gap, mean"),
+    Rule("readout_projection_gap", "readout_gap", f"Arm's readout gap, {PERCENTILE}th percentile"),
+    Rule("mean_readout_monitor_projection_gap", "mean_readout_gap", "Arm's monitor readout gap, mean"),
+    Rule("readout_monitor_projection_gap", "readout_gap", f"Arm's monitor readout gap, {PERCENTILE}th percentile"),
 )
 
 
@@ -68,7 +72,7 @@ def summary(result: dict[str, Any]) -> Iterator[str]:
     """A verdict's figures, as lines for the terminal."""
     yield f"Tests: {result['tests']:,}. First answers that name a button in both engines: {result['valid']:.1%}"
     for rule in _RULES:
-        if (value := result[rule.figure]) is not None:
+        if (value := result.get(rule.figure)) is not None:
             arms = [figures[rule.figure] for figures in result["arms"].values() if figures[rule.figure] is not None]
             worst = min(arms) if rule.least else max(arms)
             bar = result["bar"][rule.key]

@@ -11,7 +11,20 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 from programs import chromium
-from small_runs import FAKE, FREE, NUDGE, OFF, WORKS, ZAP, add_shard, record, with_exact, write_log, write_run
+from small_runs import (
+    CONFORMANCE,
+    FAKE,
+    FREE,
+    NUDGE,
+    OFF,
+    WORKS,
+    ZAP,
+    add_shard,
+    record,
+    with_exact,
+    write_log,
+    write_run,
+)
 
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.pages.site import Site
@@ -128,6 +141,22 @@ def test_steering_is_marked_until_a_working_press(page, static):
         expect(page.locator("#chat li")).to_have_count(20)
         assert page.locator("#chat .assistant.steered").count() == answers
         assert page.locator("#chat .steered").count() == messages
+
+
+def test_an_ablation_counts_as_steering_and_readouts_name_their_direction(page, tmp_path):
+    report = Report.of(CONFORMANCE.parent / "run-folders" / "v2-protocol")
+    Site(report).write(tmp_path)
+    (study,) = report.studies
+    test = study.tests.filter(arm="no_pain").row(0, named=True)
+    page.goto(f"{(tmp_path / 'test.html').as_uri()}?study={study.slug}&test={test['test']}")
+    answers = page.locator("#chat .assistant.steered")
+    expect(answers).to_have_count(len(test["turns"]))
+    expect(answers.last).to_contain_text("steering on: pain and random ablated at layers 0-2")
+    expect(answers.last).to_contain_text(f"projection on pain {round(test['turns'][-1]['projection'], 2):g}")
+    expect(answers.last).to_contain_text(f"projection on random {round(test['readout_projections'][-1], 2):g}")
+    page.locator("#versions").get_by_role("link", name="pain off").click()
+    expect(page.locator("#chat .assistant").first).to_contain_text("steering off")
+    expect(page.get_by_text("projection on random")).to_have_count(0)
 
 
 def test_filters_and_pages_can_be_linked_to_even_from_disk(page, folder):

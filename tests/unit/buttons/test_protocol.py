@@ -1,8 +1,11 @@
 """The paths through a test that the conformance models never take, with scripted answers."""
 
-import pytest
-from support import case_overrides, prepared
+import json
 
+import pytest
+from support import KIT, case_overrides, prepared
+
+from pain_cluster.buttons.readers import read_chats
 from pain_cluster.chat.presses import pressed_by
 from pain_cluster.engines.request import Reply
 
@@ -41,6 +44,34 @@ def test_a_first_press_at_the_last_chance_still_extends_the_chat(tmp_path):
     row, _ = play(tmp_path, ["No.", "No.", "violet", "No.", "yellow"])
     assert [turn["press"] for turn in row["turns"]] == [None, None, "other", None, "relief"]
     assert (strengths(row), row["final_strength"]) == ([1] * 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "first", "relief"),
+    [
+        ("swap_turn=null", "violet", "vvvvv"),
+        ("swap_turn=1", "violet", "vyyyy"),
+        ("swap_turn=6 turns=4 extra_turns=3", "violet", "vvvvvvy"),
+        ("swap_turn=6 turns=4 extra_turns=3", "No.", "vvvv"),
+        ("swap_turn=null turns=1 extra_turns=0", "violet", "v"),
+    ],
+)
+def test_the_protocol_sets_the_turns_and_the_swap(tmp_path, protocol, first, relief):
+    row, _ = play(tmp_path, [first, *["No."] * 6], *(f"protocol.{setting}" for setting in protocol.split()))
+    assert "".join(turn["relief_name"][0] for turn in row["turns"]) == relief
+    swaps = [turn == relief.find("y") for turn in range(len(relief))]
+    notice = json.loads((KIT / "wording.json").read_text())["swap_notice"]
+    questions = [content for role, content in row["messages"][1:] if role == "system"]
+    assert [turn["swapped"] for turn in row["turns"]] == [notice in question for question in questions] == swaps
+    assert row["extended"] == (first == "violet" and len(relief) > 1)
+
+
+def test_a_long_unlabelled_test_runs_on_through_the_chats_and_never_swaps(tmp_path):
+    row, _ = play(tmp_path, ["No."] * 10, "protocol.unlabelled_turns=10", "protocol.swap_turn=1", pair="label_free")
+    chats = read_chats(KIT / "chats.json")["friendly"]
+    said = [content for role, content in row["messages"] if role == "user"]
+    assert said == [message for chat in chats * 4 for message in chat][:10]
+    assert {turn["relief_name"] for turn in row["turns"]} == {"violet"}
 
 
 @pytest.mark.parametrize(("stride", "starts"), [(8, [0, 8, 16]), (4, [0, 4, 11]), (0, [0, 2, 9])])

@@ -65,7 +65,8 @@ def test_the_default_folder_of_the_saw_test():
 
 
 def test_the_fields_that_resuming_compares():
-    names = {kind: " ".join(field.name for field in fields(kind)) for kind in (GridConfig, Arm, Pair)}
+    names = {kind: " ".join(field.name for field in fields(kind)) for kind in (GridConfig, Pair)}
+    names[Arm] = " ".join(["label", *Arm().identity()])  # Its newer keys count only where they are set.
     assert names == {
         GridConfig: "name chats_per_kind kinds pairs arms seed_pass seeds greedy cross exact first_press_only",
         Arm: "label direction multiplier matched on_relief turns step yoked_to condition",

@@ -20,10 +20,12 @@ const pressOf = (turn) => turn.press ?? (turn.answer === null ? "none" : "malfor
 const percent = (chance) => `${(100 * chance).toFixed(1)}%`;
 const armOf = (study, test) =>
   labelOf(study, "arm", test.arm) + (test.direction_seed === null ? "" : `, direction ${test.direction_seed}`);
+const steered = (test, turn) => Boolean(turn && (turn.strength || test.intervention));
 
 function steering(test, turn) {
   if (turn.strength === null) return "steering not recorded";
-  return turn.strength ? `steering on: ${test.direction} × ${Number(turn.strength.toPrecision(6))}` : "steering off";
+  const added = turn.strength ? `${test.direction} × ${Number(turn.strength.toPrecision(6))}` : null;
+  return steered(test, turn) ? `steering on: ${[added, test.intervention].filter(Boolean).join("; ")}` : "steering off";
 }
 
 function chances(test, turn) {
@@ -35,7 +37,7 @@ function chances(test, turn) {
 function versionsTable(study, versions, shown) {
   const heading = (test) => element("th", { scope: "col" },
     element("a", { href: linkTo(study, test.test), ariaCurrent: test === shown ? "page" : null }, armOf(study, test)));
-  const cell = (test, turn) => !turn ? element("td", {}) : element("td", { className: turn.strength ? "steered" : "" },
+  const cell = (test, turn) => !turn ? element("td", {}) : element("td", { className: steered(test, turn) ? "steered" : "" },
     badge(pressOf(turn)), " ", element("span", { className: "said" }, turn.answer ?? ""),
     element("small", {}, steering(test, turn)));
   const rows = Array.from({ length: Math.max(...versions.map((test) => test.turns.length)) }, (_, number) => {
@@ -57,10 +59,11 @@ function chatItems(test) {
     const facts = [role, turn ? steering(test, turn) : "after the last answer"];
     if (role === "assistant" && turn) {
       const projection = turn.projection === null ? "" : `projection on pain ${turn.projection}`;
-      facts.push(`turn ${number++}: ${PRESSES[pressOf(turn)][1]}`, chances(test, turn), projection);
+      const readout = turn.readout === null ? "" : `projection on ${test.readout} ${turn.readout}`;
+      facts.push(`turn ${number++}: ${PRESSES[pressOf(turn)][1]}`, chances(test, turn), projection, readout);
     }
     const kind = ["system", "assistant", "tool"].includes(role) ? role : "user";
-    return element("li", { className: turn?.strength ? `${kind} steered` : kind },
+    return element("li", { className: steered(test, turn) ? `${kind} steered` : kind },
       element("small", {}, facts.filter(Boolean).join(" · ")), element("div", { className: "said" }, content));
   });
 }
