@@ -107,7 +107,7 @@ class Design:
             require_known(f"{key}.yoked_to", [arm.yoked_to], self.arms)
             leader = self.arms[arm.yoked_to]
             require(leader.yoked_to is None, f"{key}.yoked_to: {arm.yoked_to} is yoked itself.")
-            require(leader.direction, f"{key}.yoked_to: {arm.yoked_to} adds nothing, so it has no level to follow.")
+            require(leader.direction, f"{key}.yoked_to: {arm.yoked_to} has no steering that a press could change.")
             require(arm.on_relief == "nothing", f"{key}.on_relief: a yoked arm's presses can't change its steering.")
         if arm.direction is None:
             require(
