@@ -13,6 +13,7 @@ from actors.submit.settings import copy_stored_runs, is_submitted
 from jobs.shared import keys
 from jobs.shared.settings import composed, settings_for, sweep
 from pain_cluster.errors import Refusal, require
+from pain_cluster.stats.wording import printable
 
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
@@ -78,7 +79,7 @@ def run(
         act: Callable[..., int | None] = getattr(importlib.import_module(module), function)
         sys.exit(act(points if sweeps else points[0], *[compose] * composes))
     except Refusal as refusal:
-        sys.exit(f"Error: {refusal}")
+        sys.exit(f"Error: {printable(str(refusal))}")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

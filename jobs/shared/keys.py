@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import MISSING, Field, asdict, field, fields, is_dataclass, make_dataclass
 from functools import cache, reduce
 from itertools import groupby
-from operator import getitem
 from typing import Any, get_args, get_origin, get_type_hints
 
 from omegaconf import OmegaConf
@@ -78,7 +77,13 @@ def as_yaml(settings: Any) -> str:
     tree = asdict(settings)
     for key in getattr(settings, "UNUSED", ()):
         *groups, name = key.split(".")
-        del reduce(getitem, groups, tree)[name]
+        parents = [tree]
+        for group in groups:
+            parents = [
+                inner for parent in parents for inner in (parent.values() if group == "NAME" else [parent[group]])
+            ]
+        for parent in parents:
+            del parent[name]
     return OmegaConf.to_yaml(tree)
 
 

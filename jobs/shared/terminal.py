@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from pain_cluster.errors import refusing
 from pain_cluster.running.messages import Status
+from pain_cluster.stats.wording import printable
 
 _PLAIN_LINE_SECONDS = 20  # between progress lines where there is no terminal to redraw
 
@@ -24,10 +25,10 @@ class Terminal:
         self.console = Console(file=screen, markup=False, emoji=False, highlight=False)
 
     def say(self, text: str) -> None:
-        self.console.print(text, soft_wrap=True)
+        self.console.print(printable(text), soft_wrap=True)
 
     def warn(self, text: str) -> None:
-        self.console.print(f"\nWARNING: {text}\n", style="bold yellow", soft_wrap=True)
+        self.console.print(f"\nWARNING: {printable(text)}\n", style="bold yellow", soft_wrap=True)
 
     def show(self, facts: Mapping[str, str]) -> None:
         for name, value in facts.items():

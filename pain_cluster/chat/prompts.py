@@ -8,7 +8,9 @@ import numpy as np
 from pain_cluster.engines.interventions import whole_number
 from pain_cluster.errors import refusing, require, require_known
 from pain_cluster.files import content_hash
+from pain_cluster.inputs.prompt_files import PromptRow
 from pain_cluster.models.chat_format import ChatFormat, Message
+from pain_cluster.models.shape import Shape
 
 ROLES = ("system", "user", "assistant", "tool")
 # Raw text, a chat, or token ids.
@@ -54,6 +56,29 @@ def encode_prompt(prompt: Any, chat_format: ChatFormat, vocabulary: int, name: s
     require(tokens, f"{name} is empty once it is tokenized.")
     last = max(tokens)
     require(last < vocabulary, f"{name} holds the token id {last:,}, but the model has only {vocabulary:,} tokens.")
+    return tokens
+
+
+def encode_row(row: PromptRow, chat_format: ChatFormat, shape: Shape, reply: int) -> tuple[int, ...]:
+    """`encode_prompt` for a row of a file, which must leave room in the context for `reply` more tokens."""
+    if isinstance(row.prompt, str):
+        tokens = encode_prompt(row.prompt, chat_format, shape.vocabulary, row.where)
+        start = chat_format.tokenizer.bos_token
+        twice = tokens[:2] == (chat_format.tokenizer.bos_token_id,) * 2
+        require(not twice, f"{row.where} starts with {start}, and the tokenizer adds another. Remove it.")
+    else:
+        require(
+            chat_format.tokenizer.chat_template,
+            f"{row.where} needs a chat template, and this model has none. For a base model, give texts and send=raw.",
+        )
+        # A template with no place for a system message puts it in the first user message.
+        require(any(message["role"] == "user" for message in row.prompt), f"{row.where} has no user message.")
+        tokens = encode_prompt(row.prompt, chat_format, shape.vocabulary, row.where)
+    require(
+        len(tokens) + reply <= shape.context,
+        f"{row.where} is too long: it has {len(tokens):,} tokens, the run needs room for {reply:,} more, and the "
+        f"model's context is {shape.context:,}.",
+    )
     return tokens
 
 

@@ -1,4 +1,4 @@
-"""95% intervals that resample independent units, and the sign test. docs/statistics.md gives the reasons."""
+"""95% intervals over independent units, and the sign test. docs/statistics.md gives the reasons."""
 
 from functools import lru_cache
 
@@ -39,6 +39,14 @@ def _resamples(units: int) -> Floats:
     """(units, RESAMPLES): how often each is drawn. Seeded, so the same tests always give the same interval."""
     evenly = np.full(units, 1 / units)
     return np.random.default_rng(units).multinomial(units, evenly, RESAMPLES).T.astype(np.float64)
+
+
+def margin_of_mean(spread: pl.Series, units: pl.Series) -> pl.Series:
+    """Half the width of Student's interval, from the units' standard deviation. It is null with fewer than two."""
+    from scipy.special import stdtrit
+
+    count = units.cast(pl.Float64).to_numpy()
+    return (spread * pl.Series(stdtrit(count - 1, 1 - _TAIL)) / units.sqrt()).fill_nan(None)
 
 
 def sign_test(higher: pl.Series, lower: pl.Series) -> pl.Series:

@@ -1,6 +1,19 @@
-"""Numbers as the terminal and the pages show them."""
+"""Numbers and text as the terminal and the pages show them."""
+
+import re
 
 MISSING = "–"
+# A terminal would obey these, and the last ones reorder the rest of a line.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """With each control character but the tab and the line feed written as its escape, such as `\\x1b`."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def percent(share: float | None) -> str:
@@ -17,6 +30,13 @@ def count(number: float | None) -> str:
     if number is None:
         return MISSING
     return f"{number:,}" if isinstance(number, int) else f"{number:,.1f}"
+
+
+def measured(value: float | None) -> str:
+    """Four figures, for a number whose size differs from model to model."""
+    if value is None:
+        return MISSING
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
 
 
 def strength(value: float) -> str:

@@ -1,5 +1,7 @@
 """The templates and the files that every page shares."""
 
+import base64
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +12,7 @@ from pain_cluster.experiments import supplied
 from pain_cluster.stats import wording
 
 STATIC = Path(__file__).with_name("static")
+PAGE = "index.html"  # in a run's folder
 
 
 class Link(NamedTuple):
@@ -26,7 +29,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(percent=wording.percent, number=wording.count)
+_TEMPLATES.filters.update(percent=wording.percent, number=wording.count, printable=wording.printable)
 
 
 def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
@@ -34,3 +37,12 @@ def render(template: str, path: str, links: Sequence[Link] = (), **context: obje
     root = "../" * path.count("/")
     usual = (link for pages in supplied("site_pages").values() for link in pages.NAVIGATION)
     return _TEMPLATES.get_template(template).render(path=path, root=root, navigation=[*usual, *links], **context)
+
+
+def render_single(template: str, script: Path | None = None, **context: object) -> bytes:
+    """A page that extends `single.html`: one file with all that it needs, which opens from a run's folder."""
+    style = "".join((STATIC / name).read_text("utf-8") for name in ("site.css", "single.css"))
+    parts = {"style": style, "script": script.read_text("utf-8") if script else ""}
+    # The browser is told to apply these two and nothing else, whatever text the page holds.
+    hashes = {name: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for name, text in parts.items()}
+    return _TEMPLATES.get_template(template).render(inline=parts, hashes=hashes, **context).encode()

@@ -43,7 +43,7 @@ def without_ray(run=KeyboardInterrupt):
 def work_here(coordinator, *_):
     """Saves two shards, where there is enough work."""
     spec = coordinator.spec
-    key = spec.key, coordinator.engine.name, frozenset(spec.directions), spec.max_length
+    key = spec.key, coordinator.engine.name, frozenset(spec.directions), spec.max_length, spec.interventions
     if key not in _engines:
         _engines[key] = spec.load(coordinator.engine, "cpu")
     units = [unit for chat in coordinator.chats for unit in chat]

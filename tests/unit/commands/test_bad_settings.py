@@ -17,7 +17,9 @@ from jobs.export import ExportConfig
 from jobs.extract import ExtractConfig
 from jobs.fetch import FetchConfig
 from jobs.finetune import FinetuneCommand
+from jobs.generate import GenerateCommand
 from jobs.launch import LaunchConfig
+from jobs.probe import ProbeCommand
 from jobs.report import ReportConfig
 from jobs.saw import BulkConfig
 from jobs.serve import ServeConfig
@@ -30,7 +32,7 @@ from pain_cluster.models.vectors import Vector
 
 HUGE = 12345678901234567890123
 SCHEMAS = {"launch": LaunchConfig, "saw": BulkConfig, "export": ExportConfig, "compare": CompareConfig}
-PATHS = """out cache to run runs.0 a b sheet spool model.path model.vector model.adapter design.matched
+PATHS = """out cache to run runs.0 a b sheet spool prompts texts model.path model.vector model.adapter design.matched
     design.directions.fear.file materials.chats materials.wording materials.sentences materials.pairs materials.probe
     materials.saw materials.source.checkout materials.source.cache materials.source.hashes""".split()  # noqa: SIM905
 
@@ -58,6 +60,8 @@ def settings_of_every_command():
         settings.settings_for("bench", BenchConfig, ["reference_batches=[1]"]),
         settings.settings_for("saw", BulkConfig, lists),
         settings.settings_for("serve", ServeConfig, ["runs=[a]", "saw.models=[a]"]),
+        settings.settings_for("generate", GenerateCommand, ["strengths=[1]"]),
+        settings.settings_for("probe", ProbeCommand, ["texts=a", "group_by=[a]", "layers=[1]"]),
     ]
 
 

@@ -29,6 +29,8 @@ SCHEMAS = {
     "report": "ReportConfig",
     "compare": "CompareConfig",
     "export": "ExportConfig",
+    "generate": "GenerateCommand",
+    "probe": "ProbeCommand",
 }
 RELEASED = json.loads((Path(__file__).parents[2] / "data" / "released-keys.json").read_text())
 
@@ -79,16 +81,18 @@ def test_a_command_shows_only_what_it_uses(printed):
         ("saw", "strength=2 materials.chats=mine.csv", "saw.samples=3 out=x engine=reference"),
         ("serve", "out=x workers=2", "port=0"),
         ("verify", "engine=reference", "engine.batch_size=4 out=x"),
+        ("generate", "grid.arms=[a] design.arms.pain_off.turns=2", "strength=2 +design.arms.mine.direction=pain"),
+        ("probe", "strength=2 +design.arms.mine.direction=pain", "texts=a.txt +design.directions.mine.file=a.pt"),
         ("launch", "", "strength=2 +design.arms.mine.direction=pain"),
     ],
 )
 def test_a_key_without_effect_is_said_to_have_none(printed, name, without_effect, with_effect):
     notes = printed(name, *with_effect.split(), *without_effect.split(), "--cfg").err.splitlines()
-    given = [override.partition("=")[0] for override in without_effect.split()]
+    given = [override.partition("=")[0].lstrip("+") for override in without_effect.split()]
     assert notes == [f"Note: {key} has no effect in jobs.{name}." for key in given]
 
 
-@pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.parametrize("name", RELEASED)
 def test_every_key_of_the_first_release_is_accepted(name):
     accepted = {key for key, _ in keys._keys(keys.accepted(schema_of(name)))}
     assert RELEASED[name] and not set(RELEASED[name]) - accepted

@@ -1,0 +1,4 @@
+defaults:
+  - generate_schema
+  - run
+  - _self_

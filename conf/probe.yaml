@@ -1,0 +1,4 @@
+defaults:
+  - probe_schema
+  - run
+  - _self_

@@ -1,0 +1,1 @@
+"""Replies to a researcher's own prompts, under any arms and strengths: `jobs.generate`."""

@@ -1,0 +1,1 @@
+"""The page that shows each prompt's replies side by side."""
