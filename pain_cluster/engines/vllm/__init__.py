@@ -84,5 +84,6 @@ def _quick_imports(unused: tuple[str, ...]) -> Iterator[None]:
 def _hide(modules: tuple[str, ...]) -> list[str]:
     """Makes importing them fail, unless they are imported already. Gives those that it hid."""
     hidden = [name for name in modules if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    for name in hidden:
+        sys.modules[name] = None  # type: ignore[assignment]
     return hidden
