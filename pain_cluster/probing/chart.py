@@ -1,6 +1,7 @@
 """The chart of a summary: a panel for each direction, with a point for each group or a line along the layers."""
 
 from functools import partial
+from typing import Any
 
 import polars as pl
 from matplotlib import color_sequences
@@ -13,7 +14,7 @@ from pain_cluster.stats.drawing import Chart
 from pain_cluster.stats.wording import printable, shortened
 
 _MOST_DIRECTIONS, _MOST_POINTS, _MOST_LINES = 12, 30, 10
-_STYLES = [
+_STYLES: list[dict[str, Any]] = [
     {"color": colour, "marker": marker, "markersize": 4}
     for colour, marker in zip(color_sequences["petroff10"], "osD^vP*Xh<", strict=True)
 ]

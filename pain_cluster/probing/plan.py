@@ -12,7 +12,7 @@ from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.engines.request import Reading
 from pain_cluster.errors import require, require_known
 from pain_cluster.inputs.materials import Materials
-from pain_cluster.inputs.prompt_files import read_prompts
+from pain_cluster.inputs.prompt_files import Chat, read_prompts
 from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.arms import ALL_LAYERS
 from pain_cluster.preparation.direction_settings import settings_hash
@@ -122,7 +122,7 @@ class ProbingPlan:
         }
         texts = {}
         for number, (test, row, text) in enumerate(zip(self.file.ids, self.file.rows, self.texts, strict=True), 1):
-            chat = [{"role": None, "content": row.prompt}] if isinstance(row.prompt, str) else row.prompt
+            chat: Chat = [{"role": None, "content": row.prompt}] if isinstance(row.prompt, str) else row.prompt
             known = {"text": "\n\n".join(m["content"] for m in chat), "roles": [m["role"] for m in chat]}
             texts[test] = text, {"number": number} | known | {self.names[c]: value for c, value in row.cells.items()}
         schema = pa.schema([*SCHEMA, *self.file.fields(self.names)])
