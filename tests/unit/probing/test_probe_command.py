@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +14,7 @@ from text_runs import CALM, MARKUP, SAMPLES, chat, never, plain, plain_tokens, r
 
 import pain_cluster
 from pain_cluster.errors import Refusal
-from pain_cluster.probing import plan, tables
+from pain_cluster.probing import chart, plan, report, tables
 from pain_cluster.probing.pages import page
 from pain_cluster.probing.report import ProbingReport
 from pain_cluster.results.folder import RunFolder
@@ -29,6 +30,15 @@ READING = ["directions=[pain,calm]", "layers=[0,3]", "group_by=[group]"]
 def projections(prompt, layer, vector, family="qwen2"):
     model, blocks, *_ = plain(family)
     return forward(model, blocks, plain_tokens(prompt, family), [])[1][layer] @ vector / np.linalg.norm(vector)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_charts():
+    """Drawing takes longer than the run, so only the test that reads the chart has one."""
+    with pytest.MonkeyPatch.context() as patch:
+        blank = SimpleNamespace(name="summary", description="", images={"svg": b""})
+        patch.setattr(report, "summary_chart", lambda *_: blank)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +64,8 @@ def test_tokens(finished, monkeypatch):
         assert rows["file_group", "file_layer"].row(0) == (LABELS[number - 1], 9)
 
 
-def test_a_summary_is_over_texts_without_their_first_token(finished, capfd):
+def test_a_summary_is_over_texts_without_their_first_token(finished, capfd, monkeypatch):
+    monkeypatch.setattr(report, "summary_chart", chart.summary_chart)
     out = run_here(*finished, "group_by=[group,'=a','^.*$']", run=never)
     means = [projections(text, 3, CALM)[1:].mean() for text in TEXTS]
     texts = pl.read_parquet(out / "projections.parquet").filter(layer=3, direction="calm")
