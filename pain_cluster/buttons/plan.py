@@ -80,7 +80,6 @@ class ButtonsPlan:
         facts = config.model.summary() | {
             "strength": strength,
             **({"protocol": config.protocol.summary()} if config.protocol.changes() else {}),
-            **self.directions.summary(),
             "tests": f"{self.tests:,} (chats: {chats}, pairs: {len(grid.pairs)}, arms: {len(grid.arms)})",
             **work(config.model, config.materials, _PARTS + ["sentences"] * self.directions.extracts),
         }
