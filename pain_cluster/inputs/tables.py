@@ -74,7 +74,7 @@ def listed_rows(
 def _rows(
     records: Iterable[tuple[int, Any]], place: str, columns: Sequence[str], optional: Sequence[str]
 ) -> list[TableRow]:
-    rows = []
+    rows: list[TableRow] = []
     for number, record in records:
         where = f"{place} {number}"
         require(isinstance(record, dict), f"{where}: this must be an object with {', '.join(columns)}.")

@@ -96,4 +96,4 @@ class LayerScan:
             np.load(path) as arrays,
         ):
             parts = {part.name: arrays[part.name] for part in fields(cls)}
-        return cls(**parts | {"best_layer": int(parts["best_layer"])})
+        return cls(best_layer=int(parts.pop("best_layer")), **parts)

@@ -4,6 +4,7 @@ from functools import partial
 from textwrap import shorten
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -23,12 +24,12 @@ def _draw(report: DirectionReport, title: str) -> Figure:
     scan, figure = report.scan, Figure(figsize=(7, 4.8))
     axes, layers, shuffled = figure.subplots(), np.arange(len(scan.auc)), scan.shuffled
     axes.axhline(0.5, color="#777777", linewidth=0.8)
-    drawn: dict[str, object] = {}
+    drawn: dict[str, Artist] = {}
     if separation := report.separation:
         (drawn["all controls"],) = axes.plot(layers, scan.auc, "o-", color="black", markersize=3, zorder=3)
         band = axes.fill_between(layers, shuffled.min(0), shuffled.max(0), color="#DDDDDD")
         drawn[f"range of {len(shuffled)} shuffles"] = band
-        hardest = np.argsort(scan.by_control[:, report.layer])[:_MOST_CONTROLS] if len(scan.by_control) > 1 else []
+        hardest = np.argsort(scan.by_control[:, report.layer])[: _MOST_CONTROLS if len(scan.by_control) > 1 else 0]
         for colour, control in zip(_COLOURS, sorted(hardest), strict=False):
             label = f"against {shorten(report.contrast.controls[control], 24, placeholder='...')}"
             (drawn[label],) = axes.plot(layers, scan.by_control[control], color=colour, linewidth=1)
@@ -38,5 +39,5 @@ def _draw(report: DirectionReport, title: str) -> Figure:
     drawn[f"extracted at layer {report.layer}"] = axes.axvline(report.layer, color="black", linestyle=":")
     axes.set(xlabel="layer", ylabel="held-out AUC", ylim=(0, 1.02), title=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(list(drawn.values()), list(drawn), loc="upper center", ncols=3, frameon=False)  # type: ignore[arg-type]
+    figure.legend(list(drawn.values()), list(drawn), loc="upper center", ncols=3, frameon=False)
     return figure
