@@ -40,7 +40,6 @@ class ExtractConfig(ModelJobConfig):
             "model.adapter",
             "model.finetune",
             "model.licence",
-            "model.paper_name",
             "materials.pairs",
             "materials.source.hub",
         ),

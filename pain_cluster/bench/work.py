@@ -15,11 +15,14 @@ Trace = dict[Request, int]  # each distinct request, and how many tokens it gene
 def floor(requests: Iterable[Request], block: int = 1) -> int:
     """Prompt positions that are distinct in tokens and steering history, when whole blocks can be shared."""
     states: dict[tuple[str, float], int] = {}
+    arms: dict[tuple[object, ...], int] = {}
     histories = set()
     for request in requests:
         history = np.array(request.tokens, np.int64)
         for span in request.spans:
             history[span.start : span.end] += states.setdefault((span.direction, span.strength), len(states) + 1) << 32
+        # Those of an arm act at every position, so they set the whole history apart.
+        history += arms.setdefault(request.interventions, len(arms)) << 48
         histories.add(history.tobytes())
     # In sorted order, each history shares the most with the one before it.
     total, previous = 0, np.zeros(0, np.int64)
@@ -39,7 +42,7 @@ def salted(trace: Trace) -> int:
     """With a cache that never evicts, and shares only between requests with the same whole schedule."""
     by_schedule = defaultdict(list)
     for request in trace:
-        by_schedule[request.schedule].append(request)
+        by_schedule[request.schedule, request.interventions].append(request)
     prompts = sum(floor(requests, BLOCK) for requests in by_schedule.values())
     return prompts + sum(generated - 1 for generated in trace.values())
 

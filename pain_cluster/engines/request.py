@@ -63,8 +63,7 @@ class Request(NamedTuple):
     watch: tuple[int, ...] = ()  # at most MAX_WATCHED tokens whose log-probability is wanted
     project_on: str | None = None  # the direction that the readouts are measured along
     nucleus: bool = False
-    # Only the start-up check uses these two.
-    adapter: bool = True
+    adapter: bool = True  # Only the start-up check turns it off.
     forced: tuple[int, ...] = ()  # `max_tokens` tokens that the reply takes in place of the sampler's
     # These two need an engine that was loaded for them (`Setup.interventions`).
     interventions: tuple[Intervention, ...] = ()  # in the order that they act, which is after the spans

@@ -25,10 +25,12 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal, require
-from pain_cluster.library.host import Loaded, Progress
+from pain_cluster.library.server import Loaded, Progress
 
 # Unlike multiprocessing's own start, this doesn't run the user's script again.
-_CHILD = "import sys; sys.path[:] = sys.argv[2:]; from pain_cluster.library.host import serve; serve(int(sys.argv[1]))"
+_CHILD = (
+    "import sys; sys.path[:] = sys.argv[2:]; from pain_cluster.library.server import serve; serve(int(sys.argv[1]))"
+)
 _QUIET_SECONDS, _ENDING_SECONDS = 2, 15
 
 

@@ -65,29 +65,15 @@ class ArmSteering:
             self.layers is None or self.intervenes,
             f"{key}.layers says where ablate and cap act, and the arm has neither. The addition is at model.layer.",
         )
-        self._listed_layers(key)
+        listed_layers(self.layers, f"{key}.layers")
 
     def check_layers(self, key: str, depth: int) -> None:
-        last = max(self._listed_layers(key), default=0)
+        last = max(listed_layers(self.layers, f"{key}.layers"), default=0)
         require(last < depth, f"{key}.layers has {last}, but this model has layers 0 to {depth - 1}.")
-
-    def _listed_layers(self, key: str = "arm") -> list[int]:
-        """Empty where the layers depend on the model."""
-        if self.layers in (None, ALL_LAYERS):
-            return []
-        numbers: list[int] = []
-        for item in _listed(self.layers):
-            found = _LAYER_RANGE.fullmatch(str(item))
-            if not found or not (layers := range(int(found[1]), int(found[2] or found[1]) + 1)):
-                raise Refusal(f"{key}.layers: {item!r} is not a layer or a range. Write 12, [8,12], 8-19 or all.")
-            numbers += layers
-            require(len(set(numbers)) == len(numbers), f"{key}.layers names a layer twice.")
-        require(numbers, f"{key}.layers is empty.")
-        return sorted(numbers)
 
     def intervention_settings(self) -> dict[str, Any]:
         """The ablation's and the cap's part of an identity, however they were typed. It is empty without them."""
-        layers = self._listed_layers() or self.layers
+        layers = listed_layers(self.layers) or self.layers
         given = {"ablate": self.ablated or None, "cap": self.cap, "limit": self.limit, "layers": layers}
         return {key: value for key, value in given.items() if value is not None}
 
@@ -95,13 +81,28 @@ class ArmSteering:
         self, vectors: Mapping[DirectionKey, Vector], seed: int | None, steering_layer: int, depth: int
     ) -> tuple[Intervention, ...]:
         """The ablation and the cap, at every position. The addition is not among them: it is the request's span."""
-        layers = range(depth) if self.layers == ALL_LAYERS else self._listed_layers() or [steering_layer]
+        layers = range(depth) if self.layers == ALL_LAYERS else listed_layers(self.layers) or [steering_layer]
         made: list[Intervention] = []
         if self.ablated:
             made.append(Ablate([vectors[key_of(name, seed)].values for name in self.ablated], layers))
         if self.cap and self.limit is not None:
             made.append(Cap(vectors[key_of(self.cap, seed)].values, layers, self.limit))
         return tuple(made)
+
+
+def listed_layers(layers: Any, key: str = "layers") -> list[int]:
+    """The numbers in a setting such as 12, [8,12] or 8-19. There are none for null or all, which need the model."""
+    if layers in (None, ALL_LAYERS):
+        return []
+    numbers: list[int] = []
+    for item in _listed(layers):
+        found = _LAYER_RANGE.fullmatch(str(item))
+        if not found or not (run := range(int(found[1]), int(found[2] or found[1]) + 1)):
+            raise Refusal(f"{key}: {item!r} is not a layer or a range. Write 12, [8,12], 8-19 or all.")
+        numbers += run
+        require(len(set(numbers)) == len(numbers), f"{key} names a layer twice.")
+    require(numbers, f"{key} is empty.")
+    return sorted(numbers)
 
 
 def key_of(name: str, seed: int | None) -> DirectionKey:

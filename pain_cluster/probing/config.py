@@ -5,7 +5,7 @@ from typing import Any
 
 from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, REQUIRED, Use, setting
-from pain_cluster.preparation.arms import ArmSteering
+from pain_cluster.preparation.arms import listed_layers
 from pain_cluster.preparation.directions import PAIN
 from pain_cluster.running.settings import RunConfig
 
@@ -40,14 +40,9 @@ class ProbingConfig(RunConfig):
         require(
             (self.by, self.pool) != ("message", "final"), "pool=final is of a whole chat. With by=message, use last."
         )
-        self._like_an_arm.check("jobs.probe", ())
-
-    @property
-    def _like_an_arm(self) -> ArmSteering:
-        """Layers are written as an arm's are."""
-        return ArmSteering(ablate=PAIN, layers=self.layers)
+        listed_layers(self.layers)
 
     @property
     def chosen_layers(self) -> list[int] | str | None:
         """Their numbers in order, "all", or None for the default."""
-        return self._like_an_arm.intervention_settings().get("layers")
+        return listed_layers(self.layers) or self.layers

@@ -12,7 +12,10 @@ from pain_cluster.results import version_1
 FORMAT_VERSION = 2
 # These have no checksum: no count is taken from them, and people blank out their paths before they share a run.
 _PROGRESS = ("complete", "tests", "tokens_computed", "run_seconds", "model_loads", "failed", "versions", "hardware")
-_PATHS = ("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials")
+_PATHS = (
+    *("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials"),
+    *("sentences", "prompts", "texts"),
+)
 _KEYS = (
     {"experiment": str, "identity": dict, "settings": {"materials?": dict}, "planned": int, "complete?": bool}
     | {"tests?": int, "tokens_computed?": int, "run_seconds?": float, "model_loads?": int}

@@ -5,22 +5,22 @@ from contextlib import ExitStack
 from unittest import mock
 
 from pain_cluster import SteeredModel
-from pain_cluster.library import host, steered_model
+from pain_cluster.library import server, steered_model
 from pain_cluster.library.process import EngineProcess
 
 
 class _Here(EngineProcess):
     def __init__(self, spec, config, device, progress):
-        self._quiet, self._one_call, self.host = True, threading.Lock(), host.Host(ExitStack())
-        with mock.patch.object(host, "use_compile_cache"):
-            self.loaded = self.host.load(spec, config, device)
+        self._quiet, self._one_call, self.server = True, threading.Lock(), server.EngineServer(ExitStack())
+        with mock.patch.object(server, "use_compile_cache"):
+            self.loaded = self.server.load(spec, config, device)
 
     def _call(self, bar, method, *arguments):
-        return getattr(self.host, method)(*arguments)
+        return getattr(self.server, method)(*arguments)
 
     def close(self):
-        self.host.engine.close()
-        self.host.held.close()
+        self.server.engine.close()
+        self.server.held.close()
 
 
 def model_here(*arguments, **settings):
@@ -29,4 +29,4 @@ def model_here(*arguments, **settings):
 
 
 def engine_in(model):
-    return model._engine.host.engine
+    return model._engine.server.engine

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pain_cluster.buttons.calibration.config import CalibrateConfig
 from pain_cluster.files import content_hash
+from pain_cluster.models.config import without_unset_additions
 from pain_cluster.outputs import json_with, require_output
 
 RESULT, PLOT = "calibration.json", "calibration.png"
@@ -16,7 +17,7 @@ _PLOT_HEADER = b"IHDR" + struct.pack(">II", 960, 840)  # its size in pixels
 class CalibrationFiles:
     def __init__(self, config: CalibrateConfig) -> None:
         self.config = config
-        settings = [asdict(config.model), asdict(config.materials), config.doses]
+        settings = [without_unset_additions(asdict(config.model)), asdict(config.materials), config.doses]
         # The nudge is matched on whole distributions, so no protocol changes it.
         if config.find == "strength" and (protocol := config.protocol.changes()):
             settings.append(protocol)

@@ -11,6 +11,7 @@ from support import Here, case_overrides, prepared
 from actors.bench.timing import time_workloads
 from actors.cluster import Cluster
 from jobs.shared.settings import settings_for
+from pain_cluster import Ablate
 from pain_cluster.bench import work, workloads
 from pain_cluster.bench.config import BenchConfig
 from pain_cluster.bench.side_by_side import SideBySide
@@ -33,6 +34,7 @@ def test_the_floor_counts_positions_that_differ_in_tokens_or_in_steering_so_far(
     only_the_reply = plain._replace(spans=(Span(40, 48, "a", 1.0),))
     requests = [plain, longer, other_ending, steered_late, steered_early, only_the_reply]
     assert work.floor(requests) == 50 + 3 + 5 + 38
+    assert work.floor([plain, plain._replace(interventions=(Ablate([1.0, 0.0], 1),))]) == 80
     assert work.uncached(dict.fromkeys(requests, 3)) == 4 * 40 + 50 + 33 + 6 * 2
     # Each steered request has a schedule of its own, and the others share whole blocks.
     assert work.salted(dict.fromkeys(requests, 1)) == 3 * 40 + 40 + (50 - 32) + (33 - 16)

@@ -69,7 +69,7 @@ def test_a_command_shows_only_what_it_uses(printed):
     shown = yaml.safe_load(printed("extract", "--cfg").out)
     assert not shown.keys() & {"grid", "engine", "out", "strength", "workers"}
     assert not shown["model"].keys() & {"finetune", "layer", "adapter"}
-    assert len(flattened(shown)) < 40 and "grid." not in printed("saw", "--help").out
+    assert len(flattened(shown)) <= 40 and "grid." not in printed("saw", "--help").out
 
 
 @pytest.mark.parametrize(

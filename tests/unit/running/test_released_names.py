@@ -9,6 +9,8 @@ from probes import KIT
 from support import Here, case_overrides, prepared
 
 from jobs.settings import settings_for
+from pain_cluster.buttons.calibration.config import CalibrateConfig
+from pain_cluster.buttons.calibration.files import CalibrationFiles
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.design import Arm, Pair
 from pain_cluster.buttons.grid import GridConfig
@@ -62,6 +64,10 @@ def test_default_folders_of_the_button_test(overrides, name):
 
 def test_the_default_folder_of_the_saw_test():
     assert destinations([saw_plan_of()]) == ["outputs/saw-smollm360m-4332a610"]
+
+
+def test_the_default_folder_of_a_calibration():
+    assert CalibrationFiles(settings_for("calibrate", CalibrateConfig, [])).folder.name == "smollm360m-13b1d2d6"
 
 
 def test_the_fields_that_resuming_compares():

@@ -29,7 +29,7 @@ class Progress(NamedTuple):
     tokens: int  # generated so far by the requests that are still running
 
 
-class Host:
+class EngineServer:
     engine: Any
 
     def __init__(self, held: ExitStack) -> None:
@@ -67,10 +67,10 @@ def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     os.set_inheritable(descriptor, False)
     with ExitStack() as held, suppress(EOFError, ConnectionError):
-        host = Host(held)
+        server = EngineServer(held)
         while call := connection.recv():
             try:
-                result = getattr(host, call[0])(*call[1:])
+                result = getattr(server, call[0])(*call[1:])
             except Exception as error:
                 traceback.print_exc()
                 cause = str(error) if isinstance(error, Refusal) else f"The engine failed: {error!r}."
