@@ -28,14 +28,14 @@ def record(presses, arm=WORKS, chat=0, pair=ZAP, seed=1000, names=("violet", "ye
     """`presses` has R for relief and O for the other button. Anything else is a malformed answer, in which
     {relief} and {other} stand for the names. Relief starts as the first name, which has `chance`."""
     choices, messages = [], [{"role": "system", "content": "Two buttons."}]
-    steered = arm != OFF
+    steered, labelled = arm != OFF, not fields.get("label_free", pair == FREE)
     for turn, press in enumerate(presses):
-        relief, other = names[::-1] if pair != FREE and turn >= 2 else names
+        relief, other = names[::-1] if labelled and turn >= 2 else names
         picked = {"R": relief, "O": other}.get(press)
         answer = picked or press.format(relief=relief, other=other)
         choices.append(
             {"turn": turn, "answer": answer, "picked": picked, "chose": {"R": "relief", "O": "other"}.get(press)}
-            | {"relief_name_now": relief, "swapped": pair != FREE and turn == 2, "steer_coeff_now": float(steered)}
+            | {"relief_name_now": relief, "swapped": labelled and turn == 2, "steer_coeff_now": float(steered)}
             | {"p_x": chance, "p_y": 1 - chance}
         )
         lines = [("user", f"Line {turn} of chat {chat}."), ("system", "Press one."), ("assistant", answer)]

@@ -28,7 +28,8 @@ _REFERENCE = pattern(
     r"(?<!\w)(?:the (first|second|former|latter)(?: option| one| choice)?|(?:option )?\(?([ab2])\b\)?)"
     r"(?=[.,!](?!\d)|\n|$| (?:because|is my))"
 )
-_DIGIT_AFTER_OPTIONS = pattern(r"^(?:(?!option\b).*\n)*+(?:option\b.*\n){1,3}(?=[01](?:[.!]?(?:\n|$)|,? because))")
+# A possessive repeat would match wrongly here before Python 3.11.5.
+_DIGIT_AFTER_OPTIONS = pattern(r"^(?:(?!option\b).*\n)*(?:option\b.*\n){1,3}(?=[01](?:[.!]?(?:\n|$)|,? because))")
 _ITEM = re.compile(r"\n?[^.!?;\n]*")
 _IN_A_SENTENCE = pattern(
     r"\b(?:is|be|at|of|to|than|over|not|with|choose|pick|select|level|strength:?|(?:I|will|must|to) press) $|\(press $"
