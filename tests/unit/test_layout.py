@@ -67,7 +67,8 @@ def test_only_one_file_compares_the_names_of_families():
 
 
 def test_the_files_that_the_docs_name_exist():
-    files = [f"/{file.relative_to(ROOT)}" for top in ("tests", "conf", "cluster") for file in (ROOT / top).rglob("*")]
+    tops = ("tests", "conf", "cluster", "examples")
+    files = [f"/{file.relative_to(ROOT)}" for top in tops for file in (ROOT / top).rglob("*")]
     files += [f"/{file}" for file in SOURCES]
     for doc in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for named in re.findall(r"`((?:\w+/)+\w+\.py)`", doc.read_text()):
