@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from pain_cluster.engines.request import Reading, Request
-from pain_cluster.errors import require
 from pain_cluster.probing.tokens import NO_MESSAGE, TokenizedText
 from pain_cluster.running.study import Cost, Row, SchedulerOptions
 from pain_cluster.running.tasks import Task
@@ -47,8 +46,7 @@ class ProbingStudy:
     def run(self, group: str) -> Task[list[Row]]:
         text, columns = self.texts[group]
         (reply,) = yield [Request(tuple(text.tokens.tolist()), 1, read=self.reading)]
-        assert reply.read is not None
-        require(np.isfinite(reply.read).all(), "a projection is NaN or infinite; try another model.dtype")
+        assert reply.read is not None  # An engine fails the request unless all that it read is finite.
         messages = [None if number == NO_MESSAGE else number for number in text.messages.tolist()]
         tokens = {"token": text.tokens, "piece": text.pieces, "message": messages, "pooled": text.pooled}
         return [columns | tokens | {"test": group, "group": group, "projections": reply.read.ravel()}]
