@@ -146,6 +146,12 @@ class Cluster(ExitStack):
         self.say(f"{doing}...")
         return self._on_a_node(gpus, function, *args)
 
+    @contextmanager
+    def phase(self, name: str, doing: str) -> Iterator[Callable[[str], None]]:
+        """A part of the command that takes a while. It gives a function that is told how far the work has come."""
+        self.say(f"{doing}...")
+        yield lambda detail: self.say(f"{doing}: {detail}")
+
     def _on_a_node(self, gpus: int, function: Callable[..., Result], *args: Any) -> Result:
         """Placed again when the fault is the node's, up to `cluster.attempts` times in all."""
         gpus = gpus if self.device == "cuda" else 0
