@@ -41,15 +41,21 @@ def examples_of(pairs: Sequence[TrainingPair], chat_format: ChatFormat, max_toke
 
 
 class Finetune(TrainingJob):
-    def result(self, cache: Path, compute: Compute) -> Path:
-        """The adapter's folder in the cache, after whatever training it still needs."""
-        made_of = {
+    def _made_of(self) -> dict[str, Any]:
+        return {
             "revision": self.source.revision,
             "dtype": self.dtype,
             "examples": content_hash(self.examples),
             "recipe": self.config.recipe(),
         }
-        folder = cache / "adapters" / content_hash(made_of)[:24]
+
+    def folder_in(self, cache: Path) -> Path:
+        """The adapter is whole once this holds `RECORD`."""
+        return cache / "adapters" / content_hash(self._made_of())[:24]
+
+    def result(self, cache: Path, compute: Compute) -> Path:
+        """The adapter's folder in the cache, after whatever training it still needs."""
+        folder, made_of = self.folder_in(cache), self._made_of()
         with refusing(f"Can't keep the adapter in {folder}"):
             if not (folder / RECORD).exists():
                 with file_lock(folder.with_suffix(".lock"), _WAIT_SECONDS, "Another launch is training this adapter."):
