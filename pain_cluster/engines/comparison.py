@@ -61,7 +61,8 @@ def compare_engine(engine: Engine, setup: Setup, expected: Expected, tolerance: 
         worst.roundings <= allowed,
         f"{FAILED}the engine differs from plain transformers in {worst.where} by {worst.size:.3g}. That is "
         f"{worst.roundings:.3g} times what rounding in {setup.dtype} explains, and {allowed:g} is allowed. "
-        "To find the cause, try engine.compile=false, another engine.attention, or fewer engine.tensor_parallel ranks.",
+        "To find the cause, try engine.share_rows=false, engine.compile=false, another engine.attention, "
+        "or fewer engine.tensor_parallel ranks.",
     )
 
 

@@ -22,6 +22,7 @@ class EngineConfig:
     async_scheduling: bool | None = setting(None, "prepare the next step during this one; by default on with a GPU")
     batch_invariant: bool = setting(False, "use vLLM's batch-invariant kernels, on a GPU")
     prefix_cache: str = setting("history", "the others are baselines for speed", choices=("history", "salted", "off"))
+    share_rows: bool = setting(True, "compute each layer's distinct rows once; off, only whole KV blocks are shared")
     attention: str | None = setting(None, "the backend on a GPU; by default the first", choices=ATTENTION_BACKENDS)
     tolerance: float = setting(1.0, "multiplies what the start-up check allows", gt=0, le=100)
 
@@ -29,6 +30,15 @@ class EngineConfig:
         require(self.name == "vllm" or not self.batch_invariant, "engine.batch_invariant needs engine=vllm.")
         require(self.name == "vllm" or self.attention is None, "engine.attention needs engine=vllm.")
         self.attention = self.attention and self.attention.upper()
+
+    @property
+    def shares_rows(self) -> bool:
+        """A step that shares rows isn't compiled, so it rounds differently, and it plans attention twice.
+
+        Only the default backend can hold two plans at once.
+        """
+        plain = self.prefix_cache == "history" and self.attention in (None, ATTENTION_BACKENDS[0])
+        return self.share_rows and plain and not self.batch_invariant
 
     def identity(self) -> dict[str, object]:
         """The settings that results depend on by more than rounding, or by which rounding is fixed."""

@@ -35,6 +35,8 @@ class Setup:
 
     def fault_in(self, request: Request) -> str | None:
         """Why the request can't be answered as it stands, if it can't."""
+        if request.max_tokens < 1:
+            return "a request must ask for at least one token"
         if not 0 < len(request.tokens) <= self.max_length - request.max_tokens:
             return f"a prompt of {len(request.tokens):,} tokens doesn't fit a context of {self.max_length:,}"
         if len(request.watch) > MAX_WATCHED:

@@ -15,7 +15,7 @@ from pain_cluster.engines.request import MAX_WATCHED, Request, Span
 from pain_cluster.errors import refusing
 from pain_cluster.files import atomic
 
-VERSION = 2  # of the probes and the file. It is in the file's name, so a new one only makes it again.
+VERSION = 3  # of the probes and the file. It is in the file's name, so a new one only makes it again.
 LENGTH, GENERATED = 96, 4
 DIRECTIONS = ("check/0", "check/1")
 
@@ -38,7 +38,8 @@ class ProbeChat(NamedTuple):
 
 
 _FIRST, _SECOND = DIRECTIONS
-# Chats with the same text also show whether the KV cache keeps their steering apart.
+# Chats with the same text also show whether the KV cache keeps their steering apart, and share their lower
+# layers' rows, both within a step and with an earlier one.
 CHATS = (
     ProbeChat(0, (), _FIRST),
     ProbeChat(0, (Span(0, LENGTH, _FIRST, 1.0),), _FIRST),
@@ -60,8 +61,8 @@ INTERVENED = {
 # Its steering is like no other's, so its KV blocks serve no other request.
 SHARP_CHAT = ProbeChat(0, (Span(0, LENGTH, _SECOND, 0.0),), _FIRST)
 ALL_CHATS = (*CHATS, *INTERVENED.values(), SHARP_CHAT)
-# Most prompts end just past a KV block, which makes them cheap once that is cached. One reply crosses into a new block.
-PROMPTS = (*(start + past for start in range(16, LENGTH, 16) for past in (1, 2, 3)), 63, LENGTH - GENERATED)
+# Once their chat is cached, these copy most, none or a little of a KV block, and some replies cross into a new one.
+PROMPTS = (*(start + past for start in range(16, LENGTH, 16) for past in (-1, 1, 3)), LENGTH - GENERATED)
 # The columns: log-probabilities, the projection just after the addition, that of each block's own output, and then
 # that of what each block hands on.
 AFTER, LAYERS = MAX_WATCHED, MAX_WATCHED + 1

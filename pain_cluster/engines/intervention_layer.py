@@ -6,7 +6,7 @@ changes from step to step, so it can't be part of a compiled graph: `engines/vll
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -108,6 +108,11 @@ class InterventionLayer:
             work = self._by_order[one], slice(rows[a], rows[b - 1] + 1) if unbroken else rows_there[a:b]
             for layer in work[0].layers:
                 self._work[layer].append((*work, numbers_there[a:b]))
+
+    @property
+    def layers(self) -> Iterable[int]:
+        """Those at which the next forward pass acts."""
+        return self._work.keys()
 
     def apply(self, layer: int, stream: Tensor, update: Tensor | None) -> None:
         """Changes a block's [rows, width] output in place. vLLM's own blocks hand it on in two parts, to be summed.

@@ -83,13 +83,13 @@ class SteeringLayer(nn.Module):
         into[:count] = (flat.float() * self.units[self.readout_rows[:count]]).sum(-1)
 
 
-def _stream(output: Tensor | tuple[Tensor, Tensor]) -> Tensor:
+def stream_of(output: Tensor | tuple[Tensor, Tensor]) -> Tensor:
     # vLLM's native blocks return (update, residual), and leave the sum to the next block.
     return output[0] + output[1] if isinstance(output, tuple) else output
 
 
 def _steer(block: Any, _: Any, output: Tensor | tuple[Tensor, Tensor]) -> Tensor | tuple[Tensor, Tensor]:
-    layer, stream = block.steering, _stream(output)
+    layer, stream = block.steering, stream_of(output)
     layer.project(stream, layer.before)
     count = stream.numel() // stream.shape[-1]
     addition = (layer.strengths[:count, None] * layer.directions[layer.rows[:count]]).view(stream.shape)
@@ -97,8 +97,8 @@ def _steer(block: Any, _: Any, output: Tensor | tuple[Tensor, Tensor]) -> Tensor
 
 
 def _read_after(block: Any, _: Any, output: Tensor | tuple[Tensor, Tensor]) -> None:
-    block.steering.project(_stream(output), block.steering.after)
+    block.steering.project(stream_of(output), block.steering.after)
 
 
 def _read_monitor(block: Any, _: Any, output: Tensor | tuple[Tensor, Tensor]) -> None:
-    block.steering.project(_stream(output), block.steering.monitor)
+    block.steering.project(stream_of(output), block.steering.monitor)

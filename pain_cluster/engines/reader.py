@@ -1,7 +1,7 @@
 """Collects what requests read from the residual stream, over however many passes their prompts take."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,6 +59,11 @@ class Reader:
             pieces = values.split([len(rows) for *_, rows in stretches])
             for (record, first, _), piece in zip(stretches, pieces, strict=True):
                 record.pieces.append((first, piece))
+
+    @property
+    def layers(self) -> Iterable[int]:
+        """Those at which the next forward pass reads."""
+        return self._work.keys()
 
     def read(self, layer: int, stream: Tensor, update: Tensor | None) -> None:
         """The arguments are those of `InterventionLayer.apply`."""

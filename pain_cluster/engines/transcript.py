@@ -20,7 +20,6 @@ class Transcript:
     nucleus: tuple[tuple[int, float], ...] = ()
     finite: bool = True
     read: np.ndarray | None = None
-    error: str | None = None
 
     def add(self, token: int, readouts: list[float], watched: list[float]) -> None:
         """`watched` is padded, so it is never empty, and its first entry shows whether the logits were finite."""
@@ -47,8 +46,6 @@ class Transcript:
     def reply(self) -> Reply:
         if not self.finite:
             return Reply.failed("the model's output is not finite; lower the strength or use a wider dtype")
-        if self.error:
-            return Reply.failed(self.error)
         if self.request.read and (self.read is None or not np.isfinite(self.read).all()):
             return Reply.failed("the stream was not read at every position, or is not finite")
         before, after, monitor = zip(*self.readouts, strict=True)

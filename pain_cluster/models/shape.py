@@ -19,7 +19,6 @@ class Shape:
     vocabulary: int
     context: int  # the longest request for which both engines give the model's own numbers
     tied: bool
-    padding_layers: int = 0  # that vLLM's KV cache has besides the model's own
 
     @classmethod
     def read(cls, folder: Path) -> "Shape":
@@ -43,7 +42,6 @@ class Shape:
             vocabulary=config.vocab_size,
             context=context,
             tied=config.tie_word_embeddings,
-            padding_layers=_padding_layers(config),
         )
 
     @property
@@ -80,14 +78,4 @@ class Shape:
 
     def kv_numbers(self, ranks: int = 1) -> int:
         """What one token takes in the KV cache of one tensor-parallel rank."""
-        return 2 * (self.depth + self.padding_layers) * max(self.kv_heads // ranks, 1) * self.head_size
-
-
-def _padding_layers(config: Any) -> int:
-    """vLLM puts the layers with a sliding window and those without in groups of one size, and fills up the last."""
-    depth = config.num_hidden_layers
-    kinds = getattr(config, "layer_types", None)
-    whole = kinds.count("full_attention") if kinds else depth // (getattr(config, "sliding_window_pattern", 1) or 1)
-    fewer, more = sorted([whole, depth - whole])
-    size = fewer if 0 < 1.5 * fewer <= more else more
-    return -fewer % size + -more % size
+        return 2 * self.depth * max(self.kv_heads // ranks, 1) * self.head_size

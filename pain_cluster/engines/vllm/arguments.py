@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from vllm.config.kernel import IrOpPriorityConfig, KernelConfig
 from vllm.engine.arg_utils import EngineArgs
 
 from pain_cluster.engines import layer
@@ -19,6 +20,8 @@ from pain_cluster.models.adapter import WEIGHTS
 from pain_cluster.models.shape import Shape
 from pain_cluster.models.tensors import check_for_vllm
 from pain_cluster.models.weight_files import header
+
+_FUSED_KERNELS = {operation: ["vllm_c"] for operation in ("rms_norm", "fused_add_rms_norm", "rotary_embedding")}
 
 
 def vllm_config(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
@@ -36,6 +39,9 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
     batch_tokens = config.batch_tokens or (8192 if gpu else 1024)
     # A graph of the whole model would hold the interventions of the step in which it was captured.
     graphs = {"cudagraph_mode": "PIECEWISE"} if setup.interventions and gpu else {}
+    # vLLM would leave norms and activations for the compiler to fuse, and a step that shares rows isn't compiled.
+    fused = gpu and config.shares_rows
+    kernels = {"custom_ops": ["all"]} if fused else {}
     return EngineArgs(
         model=setup.weights,
         # Unlike transformers, vLLM would prefer Mistral's consolidated files.
@@ -49,16 +55,17 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
         max_num_batched_tokens=batch_tokens,
         max_num_seqs=min(config.batch_size or (512 if gpu else 256), batch_tokens),
         enable_chunked_prefill=True,
-        enable_prefix_caching=config.prefix_cache != "off",
-        # Under a sliding window vLLM would keep only the end of each prompt, and tests part at any position.
-        prefix_cache_retention_interval=None,
+        # Our scheduler keeps the cache, with one table of blocks for all layers, whatever their windows.
+        enable_prefix_caching=False,
+        disable_hybrid_kv_cache_manager=True,
         block_size=BLOCK,
         gpu_memory_utilization=config.gpu_memory,
         kv_cache_memory_bytes=_kv_bytes(setup, config, shape, ranks),
         attention_backend=attention if gpu else None,
         # These two would bring FlashInfer in by themselves, on any machine that has a CUDA toolkit.
         enable_flashinfer_autotune=attention == "FLASHINFER",
-        compilation_config={"pass_config": {"fuse_allreduce_rms": False}, **graphs},
+        compilation_config={"pass_config": {"fuse_allreduce_rms": False}, **graphs, **kernels},
+        kernel_config=KernelConfig(ir_op_priority=IrOpPriorityConfig(**_FUSED_KERNELS if fused else {})),
         enforce_eager=not (gpu if config.compile is None else config.compile),
         async_scheduling=gpu if config.async_scheduling is None else config.async_scheduling,
         tensor_parallel_size=ranks,
@@ -72,6 +79,7 @@ def engine_arguments(setup: Setup, config: EngineConfig, hooks: bool) -> Any:
                 "monitor_layer": setup.monitor_layer,
                 "directions": len(setup.directions),
                 "hooks": hooks,
+                "share_rows": config.shares_rows,
                 "code": file_hash(Path(layer.__file__)),
                 "interventions": setup.interventions and file_hash(Path(operator.__file__)),
                 "adapter": _adapter(setup.adapter),

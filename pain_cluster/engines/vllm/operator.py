@@ -28,7 +28,7 @@ class BatchInterventions:
         self.layer, self.reader = InterventionLayer(dtype, device), Reader(width, device)
         self.schedules: dict[int, Schedule] = {}  # by slot
         self.reading: dict[int, Record] = {}  # by slot
-        self.records: dict[int, Record] = {}  # by key, since a preempted request comes back in another slot
+        self.records: dict[int, Record] = {}  # by key, since a request that is started again comes back in another slot
         for number, block in enumerate(blocks):
             block.steering_number = number  # type: ignore[assignment]
             block.register_forward_hook(_after_block)
@@ -48,6 +48,10 @@ class BatchInterventions:
             which = np.flatnonzero([slot in by_slot for slot in slots.tolist()])
             part.lay_out([by_slot[slot] for slot in slots[which].tolist()], windows.pick(which))
         BatchInterventions.current = self
+
+    @property
+    def layers(self) -> set[int]:
+        return {*self.layer.layers, *self.reader.layers}
 
     def take_reading(self, key: int) -> np.ndarray | None:
         if (record := self.records.pop(key, None)) is None:

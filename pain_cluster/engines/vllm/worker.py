@@ -19,6 +19,7 @@ from pain_cluster.engines.sampler import Choice, choose, log_probabilities
 from pain_cluster.engines.vllm import lora, text_model
 from pain_cluster.engines.vllm.operator import BatchInterventions
 from pain_cluster.engines.vllm.request_settings import KEY, NUCLEUS, settings_in
+from pain_cluster.engines.vllm.row_sharing import RowSharing
 from pain_cluster.models.families import FAMILIES
 
 _ROWS_A_FULL_SORT = 32  # bounds its memory, which vLLM's profiling run doesn't see
@@ -36,7 +37,9 @@ class SteeringExtension:
         runner, settings = self.model_runner, self.vllm_config.additional_config[KEY]
 
         def install(_: None) -> None:
-            runner.sampler = SteeringSampler(runner, settings)
+            runner.sampler = steering = SteeringSampler(runner, settings)
+            if settings["share_rows"]:
+                RowSharing(runner, steering.blocks, steering.hooked_layers)
 
         _after(runner, "load_model", install)
 
@@ -98,6 +101,7 @@ class SteeringSampler:
         self.interventions = None
         if settings["interventions"]:  # Its hooks come last, so it acts after the steering layer.
             self.interventions = BatchInterventions(self.blocks, width, runner.dtype, self.device)
+        self.readout_layers = {settings["layer"], settings["monitor_layer"]}
         self.row_of: dict[str, int] = {}
         slots = runner.max_num_reqs
         self.rows = np.zeros((slots, runner.max_model_len), np.int32)
@@ -114,7 +118,8 @@ class SteeringSampler:
         return getattr(self.stock, name)
 
     def add_request(self, slot: int, sampling_params: Any) -> None:
-        asked, prompt_length, sort_all, _ = settings = settings_in(sampling_params)
+        settings = settings_in(sampling_params)
+        asked, prompt_length, sort_all = settings.request, settings.prompt_length, settings.sort_all
         if self.interventions:
             self.interventions.add_request(slot, settings)
         self.rows[slot], self.strengths[slot] = lay_out(asked.spans, self.row_of, self.rows.shape[1])
@@ -125,6 +130,10 @@ class SteeringSampler:
         self.watch[slot] = asked.watch + (0,) * (MAX_WATCHED - len(asked.watch))
         self.sort_all[slot], self.nucleus[slot], self.adapted[slot] = sort_all, asked.nucleus, asked.adapter
         self.forcing[slot], self.forced[slot] = bool(asked.forced), dict(enumerate(asked.forced, prompt_length))
+
+    def hooked_layers(self) -> set[int]:
+        """Those after which something steers or reads, in the step that was last laid out."""
+        return self.readout_layers | (self.interventions.layers if self.interventions else set())
 
     def apply_staged_writes(self) -> None:
         """Our tables stay on the host, so nothing is staged."""

@@ -32,6 +32,15 @@ def operators_outside_the_graphs(monkeypatch):
     return found
 
 
+def steps_through_the_graph(engine):
+    """A list that gets an entry at each step, which is true if the compiled model ran."""
+    from vllm.forward_context import get_forward_context
+
+    steps, model = [], engine.core.model_executor.driver_worker.worker.model_runner.model
+    model.register_forward_hook(lambda *_: steps.append(not get_forward_context().skip_compiled))
+    return steps
+
+
 def test_compilation_changes_nothing_and_its_cache_key_has_the_layer_and_the_adapter(tmp_path, monkeypatch):
     program("g++")
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
@@ -45,9 +54,12 @@ def test_compilation_changes_nothing_and_its_cache_key_has_the_layer_and_the_ada
         from pain_cluster.engines.config import EngineConfig
         from pain_cluster.engines.vllm.arguments import vllm_config
 
-        oracle = Oracle(setup)
+        oracle, compiled_steps = Oracle(setup), steps_through_the_graph(engine)
         for request, reply in zip(MIXED, answer_all(engine, MIXED), strict=True):
             oracle.assert_answers(request, reply)
+        # Prompts shared rows outside the graph, and generated tokens went through it.
+        assert engine.scheduler.rows_by_layer[0] < engine.scheduler.rows_by_layer[-1]
+        assert compiled_steps == [False] + [True] * 4
         assert compilation_counter.num_backend_compilations > 0
         assert (compiles := compilation_counter.num_inductor_compiles) > 0
 

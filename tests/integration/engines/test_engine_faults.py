@@ -6,8 +6,8 @@ import shutil
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
-import torch
 from probes import KIT
 from safetensors.torch import load_file, save_file
 from support import CASES, case_overrides, prepared
@@ -15,6 +15,9 @@ from support import CASES, case_overrides, prepared
 from pain_cluster.engines import intervention_layer, layer
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.loading import load_engine
+from pain_cluster.engines.scheduling.keys import PositionKeys
+from pain_cluster.engines.scheduling.sequence import Copy, TokenSequence
+from pain_cluster.engines.scheduling.shared_rows import LowerLayers
 from pain_cluster.errors import Refusal
 
 DTYPES = ["float32", "bfloat16"]
@@ -73,8 +76,7 @@ def adapter_on_o_proj_alone(setup, config, folder, _):
 
 def adapter_absent_in_decoding(setup, config, *_):
     def change(steering, batch):
-        decoding = batch.num_computed_tokens_np >= steering.requests.prefill_len.np[batch.idx_mapping_np]
-        steering.adapter_on[: batch.num_tokens] *= torch.tensor(~decoding.repeat(batch.num_scheduled_tokens))
+        steering.adapter_on *= batch.has_prefill
 
     return after_each_step_is_laid_out(load_engine(setup, config), change)
 
@@ -82,7 +84,7 @@ def adapter_absent_in_decoding(setup, config, *_):
 def half_of_the_residual(setup, config, _, monkeypatch):
     """vLLM's Gemma hands on (update, residual). This takes the update for the whole stream."""
     steer = layer._steer
-    monkeypatch.setattr(layer, "_stream", lambda output: output[0] if isinstance(output, tuple) else output)
+    monkeypatch.setattr(layer, "stream_of", lambda output: output[0] if isinstance(output, tuple) else output)
     monkeypatch.setattr(layer, "_steer", lambda block, _, output: (steer(block, _, output[0]), output[1]))
     return load_engine(setup, config)
 
@@ -95,6 +97,34 @@ def steering_lost_at_the_end_of_a_full_batch(setup, config, *_):
     return after_each_step_is_laid_out(load_engine(setup, config), change)
 
 
+def with_each_plan(monkeypatch, change):
+    stock = LowerLayers.plan
+    monkeypatch.setattr(LowerLayers, "plan", lambda *both: change(stock(*both)))
+
+
+NO_COPY = Copy(np.zeros(0, int), np.zeros(0, int))
+
+
+def shared_rows_without_their_keys_and_values(setup, config, _, monkeypatch):
+    with_each_plan(monkeypatch, lambda plan: plan._replace(lower_copy=plan.upper_copy))
+    return load_engine(setup, config)
+
+
+def part_of_a_block_not_copied(setup, config, _, monkeypatch):
+    with_each_plan(monkeypatch, lambda plan: plan._replace(upper_copy=NO_COPY))
+    return load_engine(setup, config)
+
+
+def shared_rows_with_the_stream_of_their_neighbours(setup, config, _, monkeypatch):
+    with_each_plan(monkeypatch, lambda plan: plan._replace(ring=plan.ring - (plan.reused.sum() == len(plan.ring) - 1)))
+    return load_engine(setup, config)
+
+
+SHARING_FAULTS = [
+    shared_rows_without_their_keys_and_values,
+    part_of_a_block_not_copied,
+    shared_rows_with_the_stream_of_their_neighbours,
+]
 FAULTS = {
     wrong_layer: "",
     wrong_monitor_layer: "projections at the monitor layer",
@@ -116,6 +146,16 @@ def test_a_fault_in_the_tiny_gemma_stops_the_run(spec_of, fault, dtype, tmp_path
     )
     with pytest.raises(Refusal, match=f"differs from plain transformers in .*{FAULTS[fault]}"):
         spec.load(SMALL_BATCH, "cpu")
+
+
+@pytest.mark.parametrize("fault", SHARING_FAULTS)
+def test_a_fault_in_shared_rows_stops_the_run(spec_of, fault, tmp_path, monkeypatch):
+    monkeypatch.setattr("pain_cluster.engines.model_spec.check_engine", lambda *_: None)
+    monkeypatch.setattr(
+        "pain_cluster.engines.model_spec.load_engine", lambda *both: fault(*both, tmp_path, monkeypatch)
+    )
+    with pytest.raises(Refusal, match=r"differs from plain transformers.*engine\.share_rows=false"):
+        spec_of("gemma2", "bfloat16").load(SMALL_BATCH, "cpu")
 
 
 def skipping(kind):
@@ -143,17 +183,10 @@ def test_a_fault_in_an_intervention_stops_the_run(spec_of, fault, monkeypatch):
 
 
 def test_a_cache_that_ignores_interventions_stops_the_run(spec_of, monkeypatch):
-    def load_unkeyed(*both):
-        engine = load_engine(*both)
-        from pain_cluster.engines.vllm import cache_keys
+    def without(keys, sequence, layer, stock=PositionKeys.of):
+        return stock(keys, TokenSequence("", sequence.request._replace(interventions=()), sequence.prompt), layer)
 
-        def without(params, stock=cache_keys.settings_in):
-            return stock(params)._replace(request=stock(params).request._replace(interventions=()))
-
-        monkeypatch.setattr(cache_keys, "settings_in", without)
-        return engine
-
-    monkeypatch.setattr("pain_cluster.engines.model_spec.load_engine", load_unkeyed)
+    monkeypatch.setattr(PositionKeys, "of", without)
     with pytest.raises(Refusal, match=r"differs from plain transformers in its .* at every layer"):
         replace(spec_of("gemma2", "bfloat16"), interventions=True).load(SMALL_BATCH, "cpu")
 

@@ -27,14 +27,9 @@ def test_it_fails_without_the_layer():
 
 def test_it_passes_in_bfloat16_until_the_cache_keys_are_disabled(monkeypatch):
     with engine_of(setup_of("llama", dtype="bfloat16")) as engine:
-        from vllm.v1.core import kv_cache_utils
-
-        from pain_cluster.engines.vllm import cache_keys
-
         check(engine)
-        engine.step()
-        assert engine.core.reset_prefix_cache()
-        monkeypatch.setattr(kv_cache_utils, "generate_block_hash_extra_keys", cache_keys._stock_keys)
+        engine.scheduler.forget()
+        monkeypatch.setattr(engine.scheduler.keys, "steering_layer", engine.setup.shape.depth)
         with pytest.raises(Refusal, match="not keyed by steering"):
             check(engine)
 

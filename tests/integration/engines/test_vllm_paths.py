@@ -35,13 +35,13 @@ class TestWithTheCacheOn:
         fresh = [assert_right(llama, [request])[0] for request in requests]
         cached = [assert_right(llama, [request])[0] for request in requests]
         assert [reply.positions for reply in fresh] == [94, 94]
-        assert [reply.positions for reply in cached] == [14, 14]
+        assert [reply.positions for reply in cached] == [5, 5]
 
-    def test_schedules_share_exactly_the_blocks_before_they_part(self, llama):
+    def test_schedules_share_exactly_the_positions_before_they_part(self, llama):
         assert_right(llama, [probe(90, (0, 95, "a", 2.0), seed=20)])
         others = [(0, 40, "a", 2.0)], [(0, 95, "b", 2.0)], [(0, 95, "a", 2.5)]
         replies = [assert_right(llama, [probe(90, *spans, seed=20)])[0] for spans in others]
-        assert [94 - reply.positions for reply in replies] == [32, 0, 0]
+        assert [94 - reply.positions for reply in replies] == [40, 0, 0]
 
     def test_a_nucleus_wider_than_the_shortcut_is_sorted_in_full(self, llama):
         request, streamed = probe(40, (0, 45, "a", 1.0), seed=30, temperature=20), []
@@ -69,11 +69,11 @@ class TestOtherSchedules:
             stopping = [request._replace(stop=reply.tokens[1:2]) for request, reply in zip(MIXED, first, strict=True)]
             assert all(len(reply.tokens) <= 2 for reply in assert_right(engine, stopping))
 
-    def test_preemption(self):
+    def test_requests_wait_for_room_in_a_small_cache_and_none_is_computed_twice(self):
         requests = [probe(45, (3, 60, "a", 2.0), seed=seed, max_tokens=24) for seed in range(7)]
         with engine_of(setup_of("phi3"), kv_tokens=320) as engine:
-            assert_right(engine, requests)
-            assert engine.preemptions > 0
+            assert [reply.positions for reply in assert_right(engine, requests)] == [68] * 7
+            assert engine.capacity < 68 * 7
 
 
 @pytest.mark.parametrize("batch_tokens", [None, 23])
@@ -97,13 +97,12 @@ def test_beyond_a_sliding_window_whole_in_chunks_and_from_the_cache(tmp_path, na
     for batch_tokens in (None, 23):
         with engine_of(setup, batch_tokens=batch_tokens, kv_tokens=2048) as engine:
             assert_right(engine, requests)
-            assert [reply.positions for reply in assert_right(engine, [*requests, parting])] == [8, 3, 4, 132 - 64]
+            assert [reply.positions for reply in assert_right(engine, [*requests, parting])] == [3, 3, 3, 132 - 70]
     with engine_of(setup, name="reference") as engine:
         assert_right(engine, requests)
 
 
-def test_the_least_kv_cache_has_room_for_the_layers_that_vllm_pads_it_with(tmp_path):
-    """Two layers without a window and five with one make four groups of two."""
+def test_the_least_kv_cache_holds_a_chat_when_layers_differ_in_their_windows(tmp_path):
     from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)

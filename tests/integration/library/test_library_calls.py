@@ -95,7 +95,7 @@ class TestOneModel:
         (reply,) = model.generate([prompt], [steps[0].ours()], max_tokens=3)
         assert_greedy(*plain, prompt, reply.tokens, steps)
 
-    def test_blocks_are_shared_exactly_until_what_acted_on_them_differs(self, model):
+    def test_positions_are_shared_exactly_until_what_acted_on_them_differs(self, model):
         def cached(*interventions):
             request = probe(90, seed=5, max_tokens=1)._replace(project_on=None, interventions=interventions)
             return 90 - answer_all(engine_in(model), [request])[0].positions
@@ -104,8 +104,8 @@ class TestOneModel:
         add, cap = Add(unit, [1, 2], 0.5), Cap(W, 1, 0.5)
         assert cached(add, cap) == 0
         assert cached(Add(unit.copy(), [2, 1], 0.5, end=1000), cap, Ablate(W, 0, start=80)) == 80
-        assert cached(Add(unit, [1, 2], 0.5, end=40), cap) == 32
-        assert cached(add, cap, Ablate(W, 0, start=17)) == 16
+        assert cached(Add(unit, [1, 2], 0.5, end=40), cap) == 40
+        assert cached(add, cap, Ablate(W, 0, start=17)) == 17
         other_firsts = Cap(unit, [1, 2], 0.5), Add(-unit, [1, 2], 0.5), Add(unit, 1, 0.5), Add(unit, [1, 2], 0.75)
         assert [cached(first, cap) for first in other_firsts] == [0] * 4
         assert [cached(cap, add), cached(add), cached(add, cap, cap), cached()] == [0] * 4
@@ -126,7 +126,9 @@ def test_a_span_is_the_simplest_add_and_keeps_its_bits_beside_interventions(engi
     with engine_of(setup_of("llama"), name=engine) as closed:
         (before,) = answer_all(closed, [spanned])
     with engine_of(setup, name=engine) as opened:
-        (now,), (same,) = answer_all(opened, [spanned]), answer_all(opened, [added])
+        (now,) = answer_all(opened, [spanned])
+    with engine_of(setup, name=engine) as opened:  # With rows in its cache, an engine rounds differently.
+        (same,) = answer_all(opened, [added])
     assert now == before
     assert (same.tokens, same.watched, same.monitor) == (now.tokens, now.watched, now.monitor)
 
@@ -140,7 +142,7 @@ def test_an_overflow_that_filled_the_kv_cache_leaves_the_model_usable(plain):
             assert_greedy(*plain, prompt, reply.tokens, [])
 
 
-def test_preempted_requests_are_steered_and_read_whole(plain):
+def test_requests_that_wait_for_room_are_steered_and_read_whole(plain):
     lists = [[Step("add", V, (0, 2), 1.0 + n, n), Step("ablate", W, (1,), end=50)] for n in range(7)]
     requests = [
         probe(45, seed=n, temperature=0, max_tokens=24)._replace(
@@ -150,7 +152,7 @@ def test_preempted_requests_are_steered_and_read_whole(plain):
     ]
     with engine_of(setup_of("gemma2", interventions=True), kv_tokens=320, async_scheduling=True) as engine:
         replies = answer_all(engine, requests)
-        assert engine.preemptions > 0
+        assert engine.capacity < 68 * 7
     for request, reply, steps in zip(requests, replies, lists, strict=True):
         streams = assert_greedy(*plain, request.tokens, reply.tokens, steps)
         assert_close(reply.read[:, 0, 0], streams[2] @ V / np.linalg.norm(V), streams)

@@ -47,19 +47,19 @@ def shape_of(folder, config):
 
 
 @pytest.mark.parametrize(
-    ("config", "billions", "context", "kv_layers"),
+    ("config", "billions", "context"),
     [
-        (MISTRAL_7B, 7.2, 32768, 32),
-        (MISTRAL_24B, 23.6, 32768, 40),
-        (GEMMA_4B, 3.9, 131072, 35),
-        (GEMMA_27B, 27.0, 131072, 70),
-        (OLMO_7B, 7.3, 4096, 32),
+        (MISTRAL_7B, 7.2, 32768),
+        (MISTRAL_24B, 23.6, 32768),
+        (GEMMA_4B, 3.9, 131072),
+        (GEMMA_27B, 27.0, 131072),
+        (OLMO_7B, 7.3, 4096),
     ],
 )
-def test_a_shape_is_that_of_transformers(tmp_path, config, billions, context, kv_layers):
+def test_a_shape_is_that_of_transformers(tmp_path, config, billions, context):
     shape = shape_of(tmp_path, config)
     assert shape == Shape.of(transformers_config(tmp_path), context)
-    assert (round(shape.parameters / 1e9, 1), shape.depth + shape.padding_layers) == (billions, kv_layers)
+    assert round(shape.parameters / 1e9, 1) == billions
 
 
 def test_only_the_text_model_counts_towards_the_fit(tmp_path):
