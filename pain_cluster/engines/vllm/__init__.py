@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
 
 VERSION = "0.35.0"
 _ON_CPU = "PAIN_CLUSTER_VLLM_ON_CPU"
-# vLLM imports these if it can, which takes seconds. They serve audio, grammars' number types and GPU kernels.
-_UNUSED_ON_CPU = ("scipy.signal", "ml_dtypes", "b12x")
+# vLLM imports these if it can, which takes seconds. They serve other media, clouds, tracing and GPU kernels.
+_UNUSED_ON_CPU = (
+    *("scipy", "cv2", "torchaudio", "torchcodec", "boto3", "opentelemetry.exporter"),
+    *("ml_dtypes", "b12x", "triton_kernels"),
+)
 
 
 def cpu_platform() -> str | None:
@@ -32,13 +36,28 @@ def cpu_platform() -> str | None:
 
 
 def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine":
-    """vLLM reads its environment on import, so it is set first. Only the benchmark leaves out the `hooks`."""
+    """Only the benchmark leaves out the `hooks`."""
+    require(setup.device == "cuda" or not config.batch_invariant, "engine.batch_invariant needs a GPU.")
+    if setup.interventions:  # This other kind of CUDA graph is not cut at our operator.
+        os.environ["VLLM_USE_BREAKABLE_CUDAGRAPH"] = "0"
+    import_vllm(setup.device, config.batch_invariant)
+    from pain_cluster.engines.vllm.engine import VllmEngine
+
+    if setup.device == "cpu":
+        from pain_cluster.engines.vllm.cpu.registry import register_class_of
+
+        with _quick_imports(_UNUSED_ON_CPU):
+            register_class_of(setup.weights)
+    return VllmEngine(setup, config, hooks)
+
+
+def import_vllm(device: str, batch_invariant: bool = False) -> None:
+    """vLLM reads its environment on import, so it is set first."""
     installed = version("vllm")
     require(installed.split("+")[0] == VERSION, f"The steering layer needs vllm {VERSION}, and this is {installed}.")
-    require(setup.device == "cuda" or not config.batch_invariant, "engine.batch_invariant needs a GPU.")
     os.environ.update(
         VLLM_NO_USAGE_STATS="1",
-        VLLM_BATCH_INVARIANT=str(int(config.batch_invariant)),
+        VLLM_BATCH_INVARIANT=str(int(batch_invariant)),
         VLLM_WORKER_MULTIPROC_METHOD="spawn",
         VLLM_ENABLE_V1_MULTIPROCESSING="0",
         # FlashInfer compiles or downloads its kernels at first use, and its all-reduce sums in no fixed order.
@@ -50,21 +69,15 @@ def start(setup: "Setup", config: "EngineConfig", hooks: bool = True) -> "Engine
         VLLM_HOST_IP="127.0.0.1",
         GLOO_SOCKET_IFNAME="lo",
     )
-    if setup.interventions:  # This other kind of CUDA graph is not cut at our operator.
-        os.environ["VLLM_USE_BREAKABLE_CUDAGRAPH"] = "0"
-    if setup.device == "cpu":
+    if device == "cpu":
         os.environ.update({_ON_CPU: "1", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_OMP_THREADS_BIND": "nobind"})
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):
             os.environ.pop(skips_plugins, None)
 
-    with _quick_imports(_UNUSED_ON_CPU if setup.device == "cpu" else ()):
-        from pain_cluster.engines.vllm.engine import VllmEngine
-
-        if setup.device == "cpu":
-            from pain_cluster.engines.vllm.cpu.registry import register_class_of
-
-            register_class_of(setup.weights)
-    return VllmEngine(setup, config, hooks)
+    with _quick_imports(_UNUSED_ON_CPU if device == "cpu" else ()):
+        import_module(f"{__name__}.engine")
+        if device == "cpu":
+            import_module(f"{__name__}.cpu.registry")
 
 
 @contextmanager

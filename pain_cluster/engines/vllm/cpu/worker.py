@@ -5,7 +5,6 @@ from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip  # first, since i
 from typing import Any
 
 import torch
-from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
 from vllm.config import CompilationMode
 from vllm.model_executor.layers import utils as layer_utils
 
@@ -19,9 +18,12 @@ _missing_ops.impl("init_cpu_memory_env", lambda nodes: None, "CompositeExplicitA
 class TorchCpuWorker(CPUWorker):
     def init_device(self) -> None:
         kernels.install()
-        # This pass only rewrites CUDA operators, and fails where they don't exist.
-        FixFunctionalizationPass.__call__ = lambda self, graph: None
         self.pack_weights = self.compilation_config.mode == CompilationMode.NONE
+        if not self.pack_weights:  # The compiler is slow to import.
+            from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
+
+            # This pass only rewrites CUDA operators, and fails where they don't exist.
+            FixFunctionalizationPass.__call__ = lambda self, graph: None
         layer_utils.dispatch_cpu_unquantized_gemm = self.choose_product
         super().init_device()
 
