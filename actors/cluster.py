@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from unittest import mock
@@ -16,11 +16,12 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from actors import ray_internals
 from actors.environment import WORKER_HOOK, private_home, use_threads
+from actors.services import LateServices, announce_dashboard
 from actors.watchdog import watch_ray
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.models.shape import Shape
-from pain_cluster.running.hardware import GIB, Hardware, hardware_here, ranks_for
+from pain_cluster.running.hardware import GIB, Hardware, gpus_here, hardware_here, ranks_for
 from pain_cluster.running.settings import ClusterConfig
 
 Result = TypeVar("Result")
@@ -50,9 +51,16 @@ class Cluster(ExitStack):
         super().__init__()
         self.config, self.say = config, say
         self.connected = False
+        self._services: LateServices | None = None
         self.most_gpus = 0  # of any node seen, since an autoscaler ends idle nodes and starts them again
 
     def connect(self) -> None:
+        self.connect_quietly()
+        if self._services:
+            self._services.start()
+
+    def connect_quietly(self) -> None:
+        """Until `connect`, the embedded Ray has no dashboard, and keeps back what its workers print."""
         if self.connected:
             return
         closed = threading.Event()
@@ -62,8 +70,7 @@ class Cluster(ExitStack):
         self.connected = True
         if self.ends_with_ray:
             watch_ray(self.say, closed)
-        if context.dashboard_url:
-            self.say(f"Ray dashboard: http://{context.dashboard_url} (`ray get-auth-token` prints its token)")
+        announce_dashboard(context.dashboard_url, self.say)
 
     def _start(self) -> Any:
         environment = self.enter_context(private_home())
@@ -72,20 +79,25 @@ class Cluster(ExitStack):
         home = os.environ.get("HOME")
         self.enter_context(mock.patch.dict(os.environ, environment))
         try:
-            return ray.init(
-                address="local",
-                num_gpus=self._gpus_here,
-                object_store_memory=_object_store_bytes(),
-                include_dashboard=True,
-                dashboard_host="127.0.0.1",
-                dashboard_port=self.config.dashboard_port,
-                logging_level=logging.WARNING,
-                **ray_internals.metrics_options(self.config.metrics_port),
-            )
-        except Exception as error:  # Ray raises a bare Exception when its dashboard can't start
+            if port := self.config.dashboard_port:  # The dashboard itself would find out too late.
+                socket.create_server(("127.0.0.1", port)).close()
+            with ray_internals.without_services():
+                context = ray.init(
+                    address="local",
+                    num_gpus=self._gpus_here,
+                    object_store_memory=_object_store_bytes(),
+                    include_dashboard=True,
+                    dashboard_host="127.0.0.1",
+                    dashboard_port=port,
+                    logging_level=logging.WARNING,
+                    **ray_internals.metrics_options(self.config.metrics_port),
+                )
+        except Exception as error:  # Ray raises a bare Exception when a process of its own can't start
             raise Refusal(f"Ray didn't start on this machine: {cause_of(error)}") from error
         finally:
             os.environ["HOME"] = home or environment["HOME"]
+        self._services = self.enter_context(closing(LateServices(environment["HOME"], self.say)))
+        return context
 
     def _join(self) -> Any:
         address = self.config.address or "auto"
@@ -101,9 +113,7 @@ class Cluster(ExitStack):
 
     @cached_property
     def _gpus_here(self) -> int:
-        import torch
-
-        return 0 if self.config.device == "cpu" else torch.cuda.device_count()
+        return 0 if self.config.device == "cpu" else gpus_here()
 
     def nodes(self) -> list[Node]:
         self.connect()

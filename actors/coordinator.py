@@ -1,7 +1,6 @@
 """Runs studies that share one loaded model: a scheduler, a writer and a pool of workers."""
 
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from actors.cluster import Cluster, cause_of
 from actors.pool import WorkerPool
 from actors.scheduler import Scheduler
+from actors.standby import Standby, new_launch_id
 from actors.writer import Writer
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.model_spec import ModelSpec
@@ -34,6 +34,7 @@ class Coordinator:
     engine: EngineConfig
     studies: Sequence[Study]
     folders: Sequence[RunFolder]
+    standby: Standby | None = None
 
     def __post_init__(self) -> None:
         self.spec = self.spec.serving(self.studies)
@@ -60,7 +61,7 @@ class Coordinator:
         """Returns when every test is saved or recorded as failed. However it ends, what has finished is saved."""
         ranks = cluster.ranks(self.spec.shape, self.spec.dtype, self.engine)
         cluster.connect()
-        launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+        launch, standby = self.standby.hand_over(self.engine.name, workers) if self.standby else (new_launch_id(), {})
         attempts, options = cluster.config.attempts, getattr(self.studies[0], "scheduler_options", SchedulerOptions())
         scheduler = _on_this_node(Scheduler, launch).remote(launch, self.chats, self.tests, attempts, options)
         writer = _on_this_node(Writer, launch).remote(launch, list(self.folders), scheduler)
@@ -70,7 +71,7 @@ class Coordinator:
         def start(worker: Any) -> Any:
             return worker.run.remote(spec, engine, cluster.device, studies, scheduler, writer, save_seconds)
 
-        pool, status = WorkerPool(cluster, launch, workers, ranks, scheduler, start), Status(self.tests)
+        pool, status = WorkerPool(cluster, launch, workers, ranks, scheduler, start, standby), Status(self.tests)
         try:
             while True:
                 status, _ = ray.get([scheduler.status.remote(), writer.ping.remote()])
@@ -79,7 +80,8 @@ class Coordinator:
                 if status.finished:
                     return status
                 pool.update(status)
-                time.sleep(_POLL_SECONDS)
+                about_to_end = status.done + status.under_way + status.tests_per_second * _POLL_SECONDS >= self.tests
+                time.sleep(_POLL_SECONDS / 5 if about_to_end else _POLL_SECONDS)
         except (KeyboardInterrupt, Refusal):
             if status.silence and not status.error:
                 cluster.say("Stopping, and saving what has finished...")

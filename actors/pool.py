@@ -33,9 +33,17 @@ class WorkerSlot:
 
 class WorkerPool:
     def __init__(
-        self, cluster: Cluster, launch: str, wanted: int | None, ranks: int, scheduler: Any, start: Callable[[Any], Any]
+        self,
+        cluster: Cluster,
+        launch: str,
+        wanted: int | None,
+        ranks: int,
+        scheduler: Any,
+        start: Callable[[Any], Any],
+        standby: dict[str, Any],
     ) -> None:
-        """`start` sets a new worker running, and gives the call's reference."""
+        """`start` sets a new worker running, and gives the call's reference. It takes from `standby` by name."""
+        self.standby = standby
         self.cluster, self.launch, self.wanted, self.scheduler, self.start = cluster, launch, wanted, scheduler, start
         self.gpus = ranks if cluster.device == "cuda" else 0
         self.slots: list[WorkerSlot] = []
@@ -53,11 +61,12 @@ class WorkerPool:
     def update(self, status: Status) -> None:
         nodes = self.cluster.nodes()
         for slot in list(self.slots):
-            if slot.actor is None:
-                self._start_worker(slot)
-            elif why := self._fault(slot, status, nodes):
+            if slot.actor is not None and (why := self._fault(slot, status, nodes)):
                 self._lose(slot, why, status, nodes)
         self._add_slots(nodes)
+        for slot in list(self.slots):
+            if slot.actor is None:
+                self._start_worker(slot)
         self.demand.ask((self.wanted or 1) - self._room(nodes), nodes)
         self.largest = max(self.largest, len(self.slots))
         if any(slot.actor for slot in self.slots):
@@ -95,7 +104,8 @@ class WorkerPool:
                 scheduling_strategy=PlacementGroupSchedulingStrategy(slot.place), **options
             )
             ray.get(self.scheduler.join.remote(slot.name))
-            slot.actor, slot.since = worker.remote(slot.name, slot.threads), time.monotonic()
+            slot.actor = self.standby.pop(slot.name, None) or worker.remote(slot.name, slot.threads)
+            slot.since = time.monotonic()
             slot.running, slot.attempt = self.start(slot.actor), self.failed_loads[slot.node] + 1
         elif time.monotonic() - slot.since > _PLACE_SECONDS:
             self.passed_over[slot.node] += 1

@@ -4,13 +4,15 @@
 """
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import ray
-from ray._private import auto_init_hook, ray_constants, utils, worker
+from ray._private import auto_init_hook, node, ray_constants, services, utils, worker
 
 
 def set_process_title(title: str) -> None:
@@ -25,6 +27,38 @@ def raylet_socket() -> str:
 def on_loopback() -> AbstractContextManager[object]:
     """Ray read the variable that decides this when it was imported."""
     return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+SERVICES = ("start_log_monitor", "start_monitor", "start_api_server")
+
+
+@contextmanager
+def without_services() -> Iterator[None]:
+    """Within it `ray.init` leaves out what `start_services` starts. It has no option that doesn't wait for them."""
+    skipped = dict.fromkeys(SERVICES, lambda *_, **__: None)
+    with mock.patch.multiple(node.Node, **skipped), _dashboard_is_installed():
+        yield
+
+
+def start_services(environment: dict[str, str], started: Callable[["subprocess.Popen[bytes]"], None]) -> str | None:
+    """Gives the dashboard's address once it answers. `started` gets each process as soon as there is one."""
+    head, start = worker.global_worker.node, services.start_ray_process
+
+    def start_process(*arguments: Any, **options: Any) -> Any:
+        made = start(*arguments, **options | {"env_updates": (options.get("env_updates") or {}) | environment})
+        started(made.process)
+        return made
+
+    with mock.patch.object(services, "start_ray_process", start_process), _dashboard_is_installed():
+        head.start_log_monitor()
+        head.start_monitor()
+        head.start_api_server(include_dashboard=True, raise_on_failure=True)
+    return head.webui_url
+
+
+def _dashboard_is_installed() -> AbstractContextManager[object]:
+    """We depend on `ray[default]`, and Ray would import all of its libraries to find that out."""
+    return mock.patch.object(utils, "get_dashboard_dependency_error", lambda: None)
 
 
 def metrics_options(port: int | None) -> dict[str, Any]:

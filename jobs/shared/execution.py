@@ -8,6 +8,7 @@ from typing import Any
 
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
+from actors.standby import Standby
 from jobs.shared.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.errors import Refusal
@@ -33,13 +34,15 @@ class PreparedRun:
     study: Study
 
 
-def run_together(runs: list[PreparedRun], cluster: Cluster, terminal: Terminal, watch: Watch | None) -> None:
+def run_together(
+    runs: list[PreparedRun], cluster: Cluster, terminal: Terminal, watch: Watch | None, standby: Standby | None = None
+) -> None:
     runs = [run for run in runs if not _holds_more(run, terminal)]
     if not runs:
         return
     config, model = runs[0].plan.config, runs[0].model
     coordinator = Coordinator(
-        model.bare_spec(), config.engine, [run.study for run in runs], [run.folder for run in runs]
+        model.bare_spec(), config.engine, [run.study for run in runs], [run.folder for run in runs], standby
     )
     if saved := sum(run.plan.tests for run in runs) - coordinator.tests:
         terminal.say(f"{saved:,} tests are saved already, and {coordinator.tests:,} are left.")

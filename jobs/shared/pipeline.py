@@ -1,5 +1,6 @@
 """From plans to finished run folders: check, prepare, run what is missing, merge. Any experiment goes through it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from typing import Any
 
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
+from actors.standby import Standby
 from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.direction_lines import DirectionPrinter, directions_of
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
@@ -71,6 +73,8 @@ def run_plans(
             large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)
             if not config.dry_run and (device or large):  # otherwise mistakes are found before the cluster is joined
                 checked.admit(unfinished)
+            working = [plan for plan, load in zip(plans, loads, strict=True) if load in unfinished]
+            standby = _standby(working[0], cluster) if working and device == "cpu" else None
             models = _checked_models(plans, loads, readable, NoCluster(device) if config.dry_run else checked, device)
         if config.dry_run:
             terminal.show(checks.summary())
@@ -94,12 +98,21 @@ def run_plans(
             folder.require_identity(plan.identity)
             by_engine[model.bare_spec().key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in by_engine.values():
-            run_together(runs, cluster, terminal, watch)
+            run_together(runs, cluster, terminal, watch, standby)
     require_whole(folders)
     for place in places:
         if "://" in place:
             terminal.say(f"The results are in {place}. The file named below is a copy.")
     return folders
+
+
+def _standby(plan: Plan, cluster: Cluster) -> Standby | None:
+    """The checks that remain spend seconds importing torch, unless that is done. Workers can use that time too."""
+    config = plan.config
+    if config.dry_run or cluster.config.name != "local" or "torch" in sys.modules:
+        return None
+    cluster.connect_quietly()
+    return Standby(config.engine.name, config.workers)
 
 
 def _folder_at(place: str, terminal: Terminal) -> RunFolder:

@@ -1,6 +1,8 @@
 """What a machine has, and how much of it a model needs."""
 
+import ctypes
 import platform
+import sys
 from typing import NamedTuple
 
 import psutil
@@ -10,7 +12,7 @@ from pain_cluster.engines.limits import require_split, split_fault
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.models.config import DTYPE_BYTES
 from pain_cluster.models.shape import Shape
-from pain_cluster.running.gpu_software import driver_fault
+from pain_cluster.running.gpu_software import DRIVER, driver_fault
 
 GIB = 2**30
 _KV_TOKENS = (32_768, 4_096)  # enough for full batches, and failing that, enough to run
@@ -21,6 +23,18 @@ class Hardware(NamedTuple):
     name: str
     memory: int  # bytes of one GPU, or of the machine
     cores: int
+
+
+def gpus_here() -> int:
+    """Torch takes seconds to import, and finds no GPU where there is no driver."""
+    if "torch" not in sys.modules:
+        try:
+            ctypes.CDLL(DRIVER)
+        except OSError:
+            return 0
+    import torch
+
+    return torch.cuda.device_count()
 
 
 def hardware_here(device: str) -> Hardware:

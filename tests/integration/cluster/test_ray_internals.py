@@ -28,6 +28,14 @@ def test_the_switches_are_still_read():
     assert callable(worker._changeproctitle) and callable(ray._raylet.setproctitle)
 
 
+def test_the_services_that_start_late_are_still_started_by_these_names():
+    assert all(f"self.{name}(" in inspect.getsource(node.Node) for name in ray_internals.SERVICES)
+    for start in (services.start_log_monitor, services.start_monitor, services.start_api_server):
+        assert "start_ray_process(" in inspect.getsource(start)
+    assert "env_updates" in inspect.signature(services.start_ray_process).parameters
+    assert "get_dashboard_dependency_error()" in inspect.getsource(services.start_api_server)
+
+
 def test_a_worker_still_knows_its_node():
     assert isinstance(node.Node.raylet_socket_name, property) and hasattr(worker.global_worker, "node")
     assert "gcs_client" in inspect.getsource(worker.connect)

@@ -182,6 +182,10 @@ def test_metrics_names_and_progress_can_be_read_from_ray(cluster, tmp_path):
 
 def test_the_dashboard_is_on_loopback_and_wants_the_token(cluster):
     cluster.connect()
+    for _ in range(600):  # Nothing waits for it, so it may still be starting.
+        if any("dashboard" in line for line in cluster.said):
+            break
+        time.sleep(0.1)
     address = next(line for line in cluster.said if "dashboard" in line).split()[2]
     assert address.startswith("http://127.0.0.1:")
     with pytest.raises(urllib.error.HTTPError, match="401"):
