@@ -3,16 +3,19 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from actors.cluster import NODE_LABEL, Cluster, Node, cause_of, result_of
+from actors.training import ClusterTraining
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import DTYPE_BYTES
 from pain_cluster.models.published import shape_here
 from pain_cluster.models.shape import Shape
+from pain_cluster.preparation.training import Trained, TrainingJob
 from pain_cluster.running.device import Load
 from pain_cluster.running.disk import Weights
 from pain_cluster.running.gpu_software import why_no_gpu
@@ -32,10 +35,20 @@ def known_device(cluster: Cluster, gpus: str | None = None) -> str | None:
 
 
 class CheckedCluster:
-    """A `Compute` for the models of `loads`. `show` gets the plan's lines that had to wait for the cluster."""
+    """A `Compute` for the models of `loads`. `show` gets the plan's lines that had to wait for the cluster.
 
-    def __init__(self, cluster: Cluster, loads: Sequence[Load], show: Callable[[Mapping[str, str]], None]) -> None:
-        self.cluster, self.loads, self.show = cluster, loads, show
+    `workers` is the most that a fine-tune may use.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        loads: Sequence[Load],
+        show: Callable[[Mapping[str, str]], None],
+        workers: int | None = None,
+    ) -> None:
+        self.cluster, self.loads, self.show, self.workers = cluster, loads, show, workers
+        self.unready: set[str] = set()  # the nodes that failed the pre-flight
         self.shown: list[dict[str, str]] = []
         self.checked: list[Load] = []
 
@@ -54,6 +67,12 @@ class CheckedCluster:
         if self.cluster.config.name != "local":  # the step may go to a node that failed, or that joined since
             function = _after_preflight(self._needs(loads), function)
         return self.cluster.call(doing, shape, dtype, function, *args)
+
+    def train(self, job: TrainingJob, saved: Path) -> Trained:
+        loads = self._loads_with(job.shape)
+        self.check(loads)
+        needs = None if self.cluster.config.name == "local" else self._needs(loads)
+        return ClusterTraining(self.cluster, job, saved, self.workers, needs, self.unready).run()
 
     def _loads_with(self, shape: Shape) -> list[Load]:
         """A step names its model only by its shape, and another model's faults mustn't stop it."""
@@ -109,6 +128,7 @@ class CheckedCluster:
                     self._wait_for(node, task, deadline)
                 except Refusal as fault:
                     faults.append(f"{addresses[node.id]}: {fault}")
+                    self.unready.add(node.id)
                 except (TimeoutError, ray.exceptions.RayError) as error:
                     self.cluster.say(f"{addresses[node.id]}: the pre-flight didn't finish ({cause_of(error)}).")
         require(not faults or len(faults) < len(nodes), "\n".join(["No node passed the pre-flight.", *faults]))

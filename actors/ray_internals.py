@@ -12,7 +12,9 @@ from typing import Any
 from unittest import mock
 
 import ray
-from ray._private import auto_init_hook, node, ray_constants, services, utils, worker
+from ray._private import auto_init_hook, node, ray_constants, services, state, utils, worker
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.util.placement_group import PlacementGroup
 
 
 def set_process_title(title: str) -> None:
@@ -90,6 +92,38 @@ def jobs_client(address: str, timeout: float) -> Any:
 
     with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):  # Otherwise RAY_ADDRESS would win.
         return Client(address)
+
+
+def data_parallel_trainer(function: Callable[[], None], **options: Any) -> Any:
+    """Ray Train's trainer, less three actors that we don't need.
+
+    They ask an autoscaler for nodes, clean up after the controller, and hand out Ray Data's shards. The first two are
+    detached, so they would outlive a submitted job, with its credentials.
+    """
+    from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
+    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+    from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class NoRequests(FixedScalingPolicy):
+        _send_resource_request = _maybe_send_resource_request = _cancel_resource_request = lambda _: None
+
+    class BareTrainer(DataParallelTrainer):
+        def _initialize_and_run_controller(self, **arguments: Any) -> Any:
+            unwanted = DatasetsCallback, PlacementGroupCleanerCallback
+            arguments["callbacks"] = [each for each in arguments["callbacks"] if not isinstance(each, unwanted)]
+            arguments["scaling_policy"] = NoRequests(self.scaling_config)
+            return super()._initialize_and_run_controller(**arguments)
+
+    return BareTrainer(function, **options)
+
+
+def remove_placement_groups(mark: str) -> None:
+    """Those with `mark` in a label selector. A group outlives the actor that made it, until the job ends."""
+    for record in state.state._connect_and_get_accessor().get_placement_group_table():
+        group = PlacementGroupTableData.FromString(record)
+        if any(mark in str(bundle.label_selector) for bundle in group.bundles):
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
 
 
 class HeadStore:

@@ -29,6 +29,7 @@ class FinetuneCommand(ModelJobConfig):
     UNUSED = (*ModelJobConfig.UNUSED, "model.vector", "model.adapter", "materials.sentences")
 
     to: str | None = setting(None, "a folder for a copy of the adapter", path=Use.OUTPUT, pattern=FILLED)
+    workers: int | None = setting(None, "the most that train; by default all GPUs, or one a node without", ge=1)
 
     def __post_init__(self) -> None:
         self.model = replace(self.model, vector=None, adapter=TRAIN, merge_adapter=False)

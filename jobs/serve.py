@@ -98,7 +98,7 @@ def serve(config: ServeConfig, compose: Compose) -> None:
     from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 
-    checked = CheckedCluster(cluster, loads, terminal.show)
+    checked = CheckedCluster(cluster, loads, terminal.show, workers=1)  # A fine-tune leaves room for the other models.
 
     class CheckedHost(RayHost):
         def ready(self, spec: ModelSpec) -> None:

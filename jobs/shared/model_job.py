@@ -64,7 +64,7 @@ def model_job(
         sys.exit()
     with terminal.noise_to(log), cluster:
         # Otherwise the nodes are checked at the first step, since a command whose results are cached loads nothing.
-        checked = CheckedCluster(cluster, loads, terminal.show)
+        checked = CheckedCluster(cluster, loads, terminal.show, getattr(config, "workers", None))
         if downloads_adapter(config.model, config.materials):
             checked.admit(loads)
             with checking(dry_run=False):  # a large download waits until all else has passed, the nodes included

@@ -69,7 +69,8 @@ def run_plans(
                 for load, plan, folder in zip(loads, plans, readable, strict=True)
                 if folder and tests_left(plan, folder) > 0
             ]
-            checked = CheckedCluster(cluster, loads, terminal.show)
+            workers = min((plan.config.workers for plan in plans if plan.config.workers), default=None)
+            checked = CheckedCluster(cluster, loads, terminal.show, workers)
             large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)
             if not config.dry_run and (device or large):  # otherwise mistakes are found before the cluster is joined
                 checked.admit(unfinished)

@@ -1,18 +1,11 @@
-"""An adapter that is trained once and cached.
+"""An adapter that is trained once and cached."""
 
-Training runs in stretches. Each is one task, whose checkpoint comes back as a value, so it resumes on any node.
-"""
-
-import json
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pain_cluster.errors import refusing, require
-from pain_cluster.files import atomic, content_hash, write_json
+from pain_cluster.files import content_hash, write_json
 from pain_cluster.inputs.parts import TrainingPair
 from pain_cluster.locks import file_lock
 from pain_cluster.models.adapter import CONFIG, WEIGHTS, Adapter
@@ -20,8 +13,9 @@ from pain_cluster.models.chat_format import ChatFormat, Message
 from pain_cluster.models.config_json import stored_type
 from pain_cluster.models.families import WRAPPERS
 from pain_cluster.models.multimodal import OWN_BODY, WRAPPED_BODY
+from pain_cluster.preparation.checkpoint import history_of
 from pain_cluster.preparation.compute import Compute
-from pain_cluster.preparation.training import STATE, Checkpoint, Example, TrainingJob, train_stretch
+from pain_cluster.preparation.training import Example, TrainingJob
 
 RECORD = "training.json"
 _WAIT_SECONDS = 6 * 3600  # for another launch that is training the same adapter
@@ -65,34 +59,16 @@ class Finetune(TrainingJob):
 
     def _train(self, folder: Path, compute: Compute, made_of: dict[str, Any]) -> None:
         saved = folder.with_suffix(".checkpoint")
-        checkpoint, expected = _read(saved) if saved.exists() else {}, None
-        while len(losses := losses_in(checkpoint)) < self.steps:
-            if checkpoint:
-                with atomic(saved) as scratch, scratch.open("wb") as file:
-                    np.savez(file, allow_pickle=False, **checkpoint)
-            progress = f" from step {len(losses) + 1} (loss {losses[-1]:.3f})" if losses else ""
-            doing = f"Training the adapter, {self.steps} steps on {len(self.examples):,} pairs{progress}"
-            arguments = self, compute.device, checkpoint
-            checkpoint, expected = compute.call(doing, self.shape, self.dtype, train_stretch, *arguments)
+        checkpoint, expected = compute.train(self, saved)
         adapter = Adapter(checkpoint[CONFIG].tobytes(), checkpoint[WEIGHTS].tobytes())
         if stored_type(self.source.small_files()) in WRAPPERS:
             # Other programs load the whole multimodal model, on which PEFT would skip the text model's own names.
             adapter = adapter.moved(OWN_BODY, WRAPPED_BODY)
         adapter.write(folder)
-        record = {"version": 1, "model": self.source.location, **made_of, "pairs": len(self.examples), "losses": losses}
+        history = history_of(checkpoint)
+        record = {"version": 1, "model": self.source.location, **made_of, "pairs": len(self.examples)}
+        record |= {"losses": [step.loss for step in history], "workers": [step.workers for step in history]}
         write_json(folder / RECORD, record)  # last, since it marks the folder as whole
         saved.unlink(missing_ok=True)
         if expected and self.layer is not None:
             self.checks.keep(expected, Adapter.read(folder, self.shape), self.layer)
-
-
-def _read(saved: Path) -> Checkpoint:
-    damage, advice = (zipfile.BadZipFile, ValueError, EOFError), "Delete it to train from the start."
-    with refusing(f"{saved} is damaged", *damage, advice=advice), np.load(saved) as files:
-        return dict(files)
-
-
-def losses_in(checkpoint: Checkpoint) -> list[float]:
-    """One for each step taken."""
-    history = json.loads(checkpoint[STATE].tobytes())["log_history"] if checkpoint else []
-    return [entry["loss"] for entry in history if "loss" in entry]

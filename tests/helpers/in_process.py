@@ -4,10 +4,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from support import case_overrides
+from support import Here, case_overrides
 
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
+from actors.training import ClusterTraining
 from jobs.shared.pipeline import run_plans
 from jobs.shared.settings import settings_for
 from jobs.shared.terminal import Terminal
@@ -33,11 +34,20 @@ def without_ray(run=KeyboardInterrupt):
         steps.append(doing)
         return function(*args)
 
+    def train(training):
+        steps.append("Training the adapter")
+        return train_here(training)
+
     with (
+        mock.patch.object(ClusterTraining, "run", train),
         mock.patch.multiple(Cluster, call=call, connect=lambda _: None),
         mock.patch.object(Coordinator, "run", autospec=True, side_effect=run),
     ):
         yield steps
+
+
+def train_here(training):
+    return Here().train(training.job, training.saved)
 
 
 def work_here(coordinator, *_):

@@ -58,6 +58,14 @@ class Here:
     def call(self, doing, shape, dtype, function, *args):
         return function(*args)
 
+    def train(self, job, saved):
+        from pain_cluster.preparation.checkpoint import read_checkpoint, write_checkpoint
+        from pain_cluster.preparation.trainer import AdapterTrainer
+
+        trainer = AdapterTrainer(job, self.device, read_checkpoint(saved))
+        trainer.run(lambda step, loss, checkpoint: checkpoint and write_checkpoint(saved, checkpoint))
+        return trainer.result()
+
 
 def prepared(overrides, cache, folder=None):
     """The plan, the model and the study that `jobs.launch OVERRIDES` would run, with no Ray."""

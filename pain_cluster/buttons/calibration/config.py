@@ -11,7 +11,7 @@ from pain_cluster.fields import FILLED, Use, setting
 
 @dataclass(kw_only=True)
 class CalibrateConfig(ButtonsConfig):
-    UNUSED = (*ButtonsConfig.UNUSED, "on_malformed", "workers", "cluster.hang_seconds", "cluster.save_seconds")
+    UNUSED = (*ButtonsConfig.UNUSED, "on_malformed", "cluster.hang_seconds", "cluster.save_seconds")
     FORMS = ("sheet.csv",)
 
     out: str | None = setting(None, "the results folder; by default one in outputs/calibrate", path=Use.RESULTS)

@@ -104,7 +104,7 @@ def test_the_rayjob_runs_a_valid_command_on_this_ray():
     settings = settings_for("launch", ButtonsConfig, shlex.split(job["spec"]["entrypoint"])[3:])
     assert (settings.cluster.name, settings.cluster.device) == ("existing", "cuda")
     cluster = job["spec"]["rayClusterSpec"]
-    assert f"ray[default]=={cluster['rayVersion']}" in PROJECT["project"]["dependencies"]
+    assert f"ray[default,train]=={cluster['rayVersion']}" in PROJECT["project"]["dependencies"]
     assert cluster["authOptions"] == {"mode": "token"}
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         require_ray_start_takes(f"--{k}" if v == "true" else f"--{k}={v}" for k, v in group["rayStartParams"].items())

@@ -15,6 +15,7 @@ from ray.dashboard.modules.state.state_head import StateHead
 from ray.dashboard.utils import get_address_for_submission_client
 
 from actors import ray_internals
+from actors.training_supervisor import RAY_TRAIN
 
 
 def test_the_switches_are_still_read():
@@ -40,6 +41,13 @@ def test_a_worker_still_knows_its_node():
     assert isinstance(node.Node.raylet_socket_name, property) and hasattr(worker.global_worker, "node")
     assert "gcs_client" in inspect.getsource(worker.connect)
     assert 0 < ray_internals.room_for_objects() <= utils.get_shared_memory_bytes()
+
+
+def test_ray_train_still_reads_our_switches_and_calls_what_we_replace():
+    source = "".join(file.read_text() for file in Path(ray.__file__).with_name("train").rglob("*.py"))
+    assert all(f'"{name}"' in source for name in RAY_TRAIN)
+    requests = [f"_{verb}_resource_request" for verb in ("send", "maybe_send", "cancel")]
+    assert all(f"self.{name}(" in source for name in ["_initialize_and_run_controller", *requests])
 
 
 def test_the_head_still_keeps_uploads():

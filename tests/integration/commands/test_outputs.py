@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from in_process import train_here
 from probes import KIT
 from support import Here, case_overrides
 
@@ -49,6 +50,7 @@ def settings(name, *overrides, **fields):
 def workplace(tmp_path, monkeypatch):
     """A folder with a finished run in it. Tasks run in this process."""
     monkeypatch.setattr("actors.cluster.Cluster.call", Here.call)
+    monkeypatch.setattr("actors.training.ClusterTraining.run", train_here)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(KIT.parent / "run-folders" / "v1", "run")
 

@@ -37,6 +37,9 @@ class Recording(Here):
         self.results.append(super().call(doing, *arguments))
         return self.results[-1]
 
+    def train(self, *arguments):
+        return self.call("Training", None, None, super().train, *arguments)
+
 
 def launched(cache, *overrides, plan=None):
     """The spec that a launch would give its workers, and the steps that it took."""

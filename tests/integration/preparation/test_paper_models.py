@@ -1,12 +1,24 @@
 """The paper's models must plan the published run, and only the published run may be called that."""
 
-import pytest
-from loopback import paper_server
-from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
+import json
+import os
+import subprocess
+from unittest import mock
 
+import pytest
+import torch
+from in_process import plan_of, without_ray, work_here
+from loopback import paper_server
+from programs import assert_only_loopback, traced
+from safetensors.torch import load
+from support import KIT, assert_conforms, command, prepared, rows_in, rows_of, run_job
+
+from actors.training import ClusterTraining
 from jobs.fetch import FetchConfig, fetch
 from jobs.launch import LaunchConfig
+from jobs.shared.pipeline import run_plans
 from jobs.shared.settings import settings_for
+from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.buttons.published import departures, standing
@@ -150,19 +162,44 @@ def test_fetch_gets_the_saw_tests_files_for_its_model(server, tmp_path):
     assert server.asked == paths
 
 
-def test_one_launch_downloads_trains_on_ray_and_runs(server, tmp_path):
+def test_two_workers_train_the_adapter_of_one_on_loopback_and_a_launch_finds_it(server, tmp_path):
     settings = ["model=llama8b", f"model.path={KIT / 'llama' / 'model'}", "model.layer=2", *TINY, *server.overrides]
-    settings += ["grid.pairs=[relief_vs_helpful]", "grid.kinds=[hostile]", "engine=reference", "out=run"]
-    printed = run_job("launch", *settings, cwd=tmp_path)
-    assert printed.count("Training the adapter, 6 steps on 20 pairs") == 1
+    settings += ["grid.pairs=[relief_vs_helpful]", "grid.kinds=[hostile]", "engine=reference"]
+    settings += ["model.finetune.dropout=0", "model.finetune.save_minutes=0", "workers=2", f"cache={tmp_path / 'two'}"]
+    (home := tmp_path / "home").mkdir()
+    finetune = traced(command("finetune", *settings), tmp_path / "trace")
+    done = subprocess.run(finetune, capture_output=True, text=True, timeout=600, env=os.environ | {"HOME": str(home)})
+    assert done.returncode == 0 and "Training the adapter, 6 steps on 20 pairs" in done.stdout, done
+    assert "Train" not in done.stderr + done.stdout.replace("Training", "") and not (home / "ray_results").exists()
+
+    with without_ray(work_here) as steps:
+        run_plans([ButtonsPlan(config_of(*settings, f"out={tmp_path / 'run'}"))], Terminal())
+    assert not any("Training" in step for step in steps)
     rows, description = rows_in(tmp_path / "run"), RunFolder(tmp_path / "run").description()
     assert len(rows) == 24 and {row["adapter"] for row in rows} == {"train"}
     assert description["as_published"] is False
-    (record,) = (tmp_path / "outputs" / "cache" / "adapters").glob("*/training.json")
-    trained_at = record.stat().st_mtime_ns
-    _, model, _ = prepared(settings, tmp_path / "outputs" / "cache")
-    assert model.adapter.hash == description["identity"]["model"]["adapter"]
-    assert record.stat().st_mtime_ns == trained_at
+
+    one, two = (prepared(settings, tmp_path / cache)[1].adapter for cache in ("one", "two"))
+    assert two.hash == description["identity"]["model"]["adapter"]
+    torch.testing.assert_close(load(two.weights), load(one.weights), atol=1e-5, rtol=0)
+    files = [next(tmp_path.glob(f"{cache}/adapters/*/training.json")) for cache in ("one", "two")]
+    alone, together = (json.loads(file.read_bytes()) for file in files)
+    assert files[0].parent.name == files[1].parent.name and together["workers"] == [2] * 6
+    assert together["losses"] == pytest.approx(alone["losses"], abs=1e-5)
+    assert_only_loopback(tmp_path / "trace")
+
+
+def test_a_launch_trains_on_no_more_than_its_workers(tmp_path):
+    trainings = []
+
+    def note(training):
+        trainings.append(training)
+        raise KeyboardInterrupt
+
+    plan = plan_of("model.adapter=train", "workers=3", f"cache={tmp_path}", f"out={tmp_path / 'run'}")
+    with without_ray(), mock.patch.object(ClusterTraining, "run", note), pytest.raises(KeyboardInterrupt):
+        run_plans([plan], Terminal())
+    assert [training.workers for training in trainings] == [3]
 
 
 def tally(answers, malformed, tests=0):

@@ -1,27 +1,39 @@
-"""Toy steps and workers on a real Ray cluster whose nodes fail, leave and join. Its GPUs exist only in Ray's books."""
+"""Steps, training and toy workers on a real Ray cluster whose nodes come and go. Its GPUs are only in Ray's books."""
 
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 import ray
+import torch
 from ray.autoscaler.v2.instance_manager.config import NodeTypeConfig
 from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
 from ray.autoscaler.v2.sdk import get_cluster_resource_state, request_cluster_resources
 from ray_nodes import RayNodes
+from safetensors.torch import load
+from support import KIT, Here
 from toy import GROUPS, Toy, assert_saved
 
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
 from actors.streaming import RayHost
+from actors.training import ClusterTraining, free_places
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal
+from pain_cluster.inputs.materials import Materials, MaterialsConfig
+from pain_cluster.models.adapter import WEIGHTS
+from pain_cluster.models.config import FinetuneConfig, ModelConfig
+from pain_cluster.preparation.checkpoint import history_of, read_checkpoint
+from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.running.disk import Weights
 from pain_cluster.running.hardware import GIB, Hardware
+from pain_cluster.running.preflight import Needs
 from pain_cluster.running.settings import ClusterConfig
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -139,6 +151,53 @@ def test_the_live_saw_test_loads_on_another_node_next(nodes, cluster, tmp_path):
     host.ready(toy)
     ray.kill(host.actor)
     assert len(set(visits(toy.log))) == 2
+
+
+def test_training_takes_every_free_gpu_and_fills_one_node_first(nodes, cluster):
+    keep(nodes, cluster, 2)
+    first, second = (node.id for node in cluster.nodes() if node.gpus)
+
+    def places(gpus=1, wanted=None, most=16, failed=()):
+        return sorted(Counter(free_places(cluster, gpus, wanted, most, failed)).values())
+
+    assert places() == [2, 2] and places(gpus=2) == [1, 1]
+    assert places(wanted=2) == [2] and places(most=3) == [1, 2]
+    assert places(gpus=0) == places(gpus=0, wanted=2) == [1, 1]
+    assert free_places(cluster, 1, None, 16, [first]) == [second] * 2
+    assert places(failed=[first, second]) == [2]
+    with cluster.place(1):  # as another job would
+        assert places() == [1, 2]
+
+
+class StallingTogether(list):
+    """Training pairs that several workers get for two steps only."""
+
+    taken = 0
+
+    def __getitem__(self, index):
+        self.taken += 1
+        if self.taken > 20 and sys.modules["torch"].distributed.is_initialized():
+            time.sleep(600)
+        return super().__getitem__(index)
+
+
+def test_training_goes_on_from_its_checkpoint_when_a_node_dies(nodes, cluster, tmp_path, monkeypatch):
+    keep(nodes, cluster, 2)
+    monkeypatch.setattr(cluster, "device", "cpu")
+    materials, recipe = Materials(MaterialsConfig()), FinetuneConfig(epochs=2, dropout=0, save_minutes=0)
+    materials.pairs = materials.pairs[:20]
+    config = ModelConfig(path=str(KIT / "llama" / "model"), adapter="train", finetune=recipe)
+    alone, saved = Model(config, materials, tmp_path, Here()), tmp_path / "saved"
+    job = replace(alone.finetune, examples=StallingTogether(alone.finetune.examples))
+    training = ClusterTraining(cluster, job, saved, needs=Needs([Weights(job.source)], "cpu"))
+    running = ThreadPoolExecutor(1).submit(training.run)
+    until(lambda: running.done() or len(history_of(read_checkpoint(saved))) == 2)
+    keep(nodes, cluster, 1)
+    checkpoint = running.result(120).checkpoint
+    assert [step.workers for step in history_of(checkpoint)] == [2, 2, 1, 1]
+    torch.testing.assert_close(load(checkpoint[WEIGHTS].tobytes()), load(alone.adapter.weights), atol=1e-5, rtol=0)
+    until(lambda: {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"})
+    until(lambda: all(actor["State"] == "DEAD" for actor in ray._private.state.actors().values()))
 
 
 def test_a_step_whose_node_dies_waits_for_another(nodes, cluster, tmp_path):

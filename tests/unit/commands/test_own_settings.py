@@ -77,7 +77,7 @@ def test_a_command_shows_only_what_it_uses(printed):
     [
         ("extract", "out=x grid=full strength=2 engine=reference model.layer=3", "model=qwen7b to=x.pt"),
         ("fetch", "out=x grid.seeds=3", "materials=paper weights=false"),
-        ("finetune", "model.vector=paper workers=2", "model=qwen7b model.finetune.epochs=1"),
+        ("finetune", "model.vector=paper out=x", "model=qwen7b workers=2 model.finetune.epochs=1"),
         ("saw", "strength=2 materials.chats=mine.csv", "saw.samples=3 out=x engine=reference"),
         ("serve", "out=x workers=2", "port=0"),
         ("verify", "engine=reference", "engine.batch_size=4 out=x"),

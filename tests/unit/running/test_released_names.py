@@ -28,6 +28,8 @@ class NoWork(Here):
     def call(self, doing, *_):
         pytest.fail(f"The cache was missed: {doing}")
 
+    train = call
+
 
 def plan_of(*overrides):
     return ButtonsPlan(settings_for("launch", ButtonsConfig, overrides))
