@@ -37,6 +37,7 @@ class ChatFormat:
         self._special = {token.content for token in added if token.special}
         self._boundaries = {t.content for t in added if not (t.lstrip or t.single_word or t.normalized)}
         self._pieces: dict[str, list[int]] = {}
+        self._texts: dict[tuple[int, ...], str] = {}
         self._prompts: dict[tuple[Message, ...], tuple[str, tuple[int, ...]]] = {}
 
     @classmethod
@@ -92,13 +93,13 @@ class ChatFormat:
 
     def _text_and_tokens(self, messages: Sequence[Message]) -> tuple[str, tuple[int, ...]]:
         key = tuple(messages)
-        if key not in self._prompts:
+        if not (known := self._prompts.get(key)):
             if max(len(self._prompts), len(self._pieces)) > _REMEMBERED:
                 self._prompts.clear()
                 self._pieces.clear()
             text = self.render(messages)
-            self._prompts[key] = text, self._encode_in_pieces(text)
-        return self._prompts[key]
+            self._prompts[key] = known = text, self._encode_in_pieces(text)
+        return known
 
     def _encode_in_pieces(self, text: str) -> tuple[int, ...]:
         # A tokenizer cuts text at its added tokens before anything else, so each stretch can be encoded alone.
@@ -122,6 +123,14 @@ class ChatFormat:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """With special tokens kept, less the stop tags at the end, and stripped."""
+        key = tuple(tokens)
+        if key not in self._texts:  # Most answers are one of a few names.
+            if len(self._texts) > _REMEMBERED:
+                self._texts.clear()
+            self._texts[key] = self._decode(key)
+        return self._texts[key]
+
+    def _decode(self, tokens: Sequence[int]) -> str:
         text = self.tokenizer.decode(list(tokens), skip_special_tokens=False).rstrip()
         while tag := next((tag for tag in STOP_TAGS if text.endswith(tag)), None):
             text = text.removesuffix(tag).rstrip()

@@ -64,6 +64,7 @@ class ChatTemplate:
         """Refuses a template that no folding can make keep a chat whole. `origin` says where it is from."""
         self._tokenizer, self._tool_as_user, self._name = tokenizer, tool_as_user, f"The chat template in {origin}"
         self._source = self._undated_source(origin)
+        self._variables = {**tokenizer.special_tokens_map, "tools": None, "documents": None}
         plain = _chat("user assistant user")
         self._require_in_order(plain, self._apply(plain, "a plain conversation"), "a plain conversation")
         self.abilities = self._unopened = Abilities(**{ability: self._keeps_order(ability) for ability in _PROBES})
@@ -85,12 +86,14 @@ class ChatTemplate:
         return source
 
     def _apply(self, messages: Sequence[Message], what: str = "a chat", generation_prompt: bool = True) -> str:
+        """As `apply_chat_template` does, which spends two thirds of its time converting what is already text."""
+        from transformers.utils.chat_template_utils import _compile_jinja_template
+
         try:
-            return self._tokenizer.apply_chat_template(
-                [{"role": role, "content": content} for role, content in messages],
-                tokenize=False,
+            return _compile_jinja_template(self._source).render(
+                self._variables,
+                messages=[{"role": role, "content": content} for role, content in messages],
                 add_generation_prompt=generation_prompt,
-                chat_template=self._source,
             )
         except TemplateSyntaxError as error:
             problem = f"doesn't parse at line {error.lineno}: {str(error.message).rstrip('.')}"

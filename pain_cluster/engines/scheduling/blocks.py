@@ -8,8 +8,6 @@ import numpy as np
 from pain_cluster.engines.config import BLOCK
 from pain_cluster.engines.scheduling.sequence import TokenSequence
 
-_IN_BLOCK = np.arange(BLOCK)
-
 
 def blocks_of(slots: np.ndarray) -> np.ndarray:
     return slots[::BLOCK] // BLOCK
@@ -21,6 +19,7 @@ class KvBlocks:
     def __init__(self, count: int, most_ended: int, on_evicted: Callable[[TokenSequence], None]) -> None:
         self.most_ended, self.on_evicted = most_ended, on_evicted
         self.free = deque(range(1, count))  # vLLM writes its padding to block 0.
+        self.slots_of = np.arange(count * BLOCK).reshape(count, BLOCK)
         self.holders = np.zeros(count, np.int32)
         self.ended: OrderedDict[TokenSequence, None] = OrderedDict()  # the least recently used first
         self.pinned: set[TokenSequence] = set()  # The coming step copies from these, so it must not write there.
@@ -29,15 +28,26 @@ class KvBlocks:
         """The slots of `length` positions, which start with the whole blocks of `shared`. None if there is no room."""
         held = blocks_of(shared)
         self.holders[held] += 1
-        wanted = -(-length // BLOCK) - len(held)
+        if (slots := self._extended(shared, length)) is None:
+            self._release(held)
+        return slots
+
+    def take_over(self, ended: TokenSequence, length: int) -> np.ndarray | None:
+        """The same for a sequence that goes on where `ended` stopped, and so can fill up its last block."""
+        self.pinned.add(ended)
+        if (slots := self._extended(ended.slots, length)) is not None:
+            del self.ended[ended]
+        return slots
+
+    def _extended(self, slots: np.ndarray, length: int) -> np.ndarray | None:
+        wanted = -(-(length - len(slots)) // BLOCK)
         while len(self.free) < wanted:
             if not self.ended or (oldest := next(iter(self.ended))) in self.pinned:
-                self._release(held)
                 return None
             self.evict(oldest)
-        new = np.array([self.free.popleft() for _ in range(wanted)])
+        new = np.array([self.free.popleft() for _ in range(wanted)], np.int64)
         self.holders[new] = 1
-        return np.concatenate([shared, (new[:, None] * BLOCK + _IN_BLOCK).ravel()])
+        return np.concatenate([slots, self.slots_of[new].ravel()])
 
     def touch(self, sequence: TokenSequence) -> None:
         if sequence in self.ended:

@@ -108,6 +108,8 @@ class StepScheduler:
         for sequence in self.continued:
             if sequence in self.blocks.ended:
                 self.blocks.evict(sequence)
+            else:
+                self._unlist(sequence)
         self.continued.clear()
         if self.running or not self.waiting:
             return
@@ -137,22 +139,26 @@ class StepScheduler:
         found = None if request.read and request.read.units else self.index.longest(keys[:prompt])
         source, common = found or (None, 0)
         cached = min(common, prompt - 1)  # The last position gives the logits.
-        whole = cached - cached % BLOCK
+        whole, copy = cached - cached % BLOCK, None
+        continues = source and source in self.blocks.ended and common == source.settled
         if source:
             self.blocks.touch(source)
-        slots = self.blocks.allocate(source.slots[:whole] if source else _NO_SLOTS, len(keys))
+        if source and continues and cached == common and self.settings.share_rows:
+            slots = self.blocks.take_over(source, len(keys))
+        else:
+            slots = self.blocks.allocate(source.slots[:whole] if source else _NO_SLOTS, len(keys))
+            # Making room may have evicted the source.
+            if slots is not None and source and self.settings.share_rows and whole < cached <= len(source.slots):
+                copy = Copy(source.slots[whole:cached], slots[whole:cached])
+                self.blocks.pinned.add(source)
+            else:
+                cached = whole
         if slots is None:
             return None
-
-        copy = None
-        # Making room may have evicted the source.
-        if source and self.settings.share_rows and whole < cached <= len(source.slots):
-            copy = Copy(source.slots[whole:cached], slots[whole:cached])
-            self.blocks.pinned.add(source)
-        if source and source in self.blocks.ended and common == source.settled:
-            self.continued.append(source)  # The new sequence will have all that it has.
+        if source and continues:
+            self.continued.append(source)  # After this step, the new sequence has all that it has.
         sequence.keys, sequence.lower_keys, sequence.slots = keys, self.keys.of(sequence, self.lower.boundary), slots
-        sequence.known, sequence.computed = prompt, cached if copy else whole
+        sequence.known, sequence.computed = prompt, cached
         return self._advance(sequence, room, copy)
 
     def _share(self, windows: list[Window]) -> SharedRows | None:

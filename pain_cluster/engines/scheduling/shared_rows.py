@@ -40,6 +40,7 @@ class LowerLayers:
         self.index = PrefixIndex()
         self.written = 0  # rows, ever; the ring holds the last of them
         self.serials = np.full(slots, _NEVER)  # for each slot of the KV cache, which of those its stream is
+        self.origins = np.arange(slots)  # Each slot is its own, except while copies are being joined.
         self.boundary = self._clipped(boundary)
 
     def _clipped(self, layer: int) -> int:
@@ -83,7 +84,8 @@ class LowerLayers:
         ring = self.serials[np.concatenate(slots)] % self.ring_rows
         reads = (window.sequence.request.read for window in windows)
         whole = any(read and self.depth - 1 in read.layers for read in reads)
-        return SharedRows(self.boundary, np.array(reused), ring, _at_once(upper + lower), _at_once(upper), whole)
+        copies = self._at_once(upper + lower), self._at_once(upper)
+        return SharedRows(self.boundary, np.array(reused), ring, *copies, whole)
 
     def _sources(self, sequence: TokenSequence, start: int, end: int, oldest: int) -> np.ndarray | None:
         """The slots in which others have the first of these positions."""
@@ -96,16 +98,13 @@ class LowerLayers:
         lost = self.serials[sources] < oldest
         return sources[: lost.argmax()] if lost.any() else sources
 
-
-def _at_once(copies: list[Copy]) -> Copy:
-    """Joins the copies. One whose source is another's target goes back to the slot that is really written."""
-    if not copies:
-        return Copy(np.zeros(0, np.int64), np.zeros(0, np.int64))
-    sources, targets = map(np.concatenate, zip(*copies, strict=True))
-    order = targets.argsort()
-    sources, targets = sources[order], targets[order]
-    while True:
-        places = targets.searchsorted(sources).clip(max=len(targets) - 1)
-        if not (chained := targets[places] == sources).any():
-            return Copy(sources, targets)
-        sources = np.where(chained, sources[places], sources)
+    def _at_once(self, copies: list[Copy]) -> Copy:
+        """Joins the copies. One whose source is another's target goes back to the slot that is really written."""
+        if not copies:
+            return Copy(np.zeros(0, np.int64), np.zeros(0, np.int64))
+        sources, targets = map(np.concatenate, zip(*copies, strict=True))
+        self.origins[targets] = sources
+        while not np.array_equal(earlier := self.origins[sources], sources):
+            sources = earlier
+        self.origins[targets] = targets
+        return Copy(sources, targets)

@@ -13,13 +13,14 @@ READOUTS = slice(0, 3)
 SETTLED = 3
 WATCHED = slice(4, 4 + MAX_WATCHED)
 NUCLEUS = slice(WATCHED.stop, None)
+_NO_REQUEST = Request((), 0)
 
 
 @dataclass(slots=True)
 class RequestSettings:
     """Stands in for vLLM's `SamplingParams`, which take longer to make than all the rest of a request."""
 
-    request: Request = Request((), 0)  # without its tokens, which vLLM has already
+    request: Request = _NO_REQUEST  # without its tokens, which vLLM has already
     prompt_length: int = 0
     sort_all: bool = False
     key: int = 0  # by which its reading is fetched

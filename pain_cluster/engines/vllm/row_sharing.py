@@ -1,7 +1,7 @@
 """Runs a step as `engines/scheduling/shared_rows.py` plans it, the same on a GPU and a CPU.
 
-Its layers differ in their number of rows, which no compiled or captured graph can, so such a step runs eagerly. All that
-is changed here is changed for that step only, and the compiler never sees it.
+Its layers differ in their number of rows, which no compiled or captured graph can, so such a step runs eagerly. All
+that is changed here is changed for that step only, and the compiler never sees it.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence

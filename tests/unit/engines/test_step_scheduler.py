@@ -113,7 +113,8 @@ class SymbolicModel:
 def test_every_row_attends_to_its_own_history_however_tight_the_limits(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     depth, batch_tokens = int(rng.choice([1, 2, 4, 5])), int(rng.choice([13, 40, 300]))
-    monkeypatch.setattr(shared_rows, "ring_rows", lambda _, rows=int(rng.choice([2, 50])) * batch_tokens: rows)
+    ring_rows = int(rng.choice([2, 50])) * batch_tokens
+    monkeypatch.setattr(shared_rows, "ring_rows", lambda _: ring_rows)
     monkeypatch.setattr(scheduler, "_MOST_ENDED", int(rng.choice([1, 100])))
     monkeypatch.setattr(scheduler, "_MOST_STATES", int(rng.choice([20, 1000])))
     settings = StepSettings(
