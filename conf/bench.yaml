@@ -3,3 +3,4 @@ defaults:
   - run
   - _self_
   - override grid: one_chat
+  - override model: smollm360m_bench

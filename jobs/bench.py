@@ -2,7 +2,10 @@
 
 parts:
   ours         one chat with all nine pairs on our engine, and the machine's matrix-product rate
-  baselines    the reference engine, and vLLM with its cache off or salted, each on a sample, in turns with ours
+  paper        the paper's method at its best batch size, on a sample, in turns with ours
+  baselines    that, and vLLM with its cache off or salted
+  release      the same tests on the first release's code, in turns with ours
+  sharing      the same tests with engine.share_rows=false, in turns with ours
   layer        vLLM with and without the steering layer, in turns on the same requests
   every_layer  free text with an addition, and with an ablation, at every layer, in turns with unsteered vLLM
   pipeline     the scheduler, one worker and the writer around an engine that answers at once
@@ -12,7 +15,8 @@ parts:
 
 examples:
   python -m jobs.bench
-  python -m jobs.bench model=qwen7b grid.chats_per_kind=10
+  python -m jobs.bench 'parts=[ours,sharing]' model=qwen7b grid.chats_per_kind=10
+  python -m jobs.bench 'parts=[ours,paper]' 'strengths=[0.5,1,2]'
   python -m jobs.bench 'parts=[pipeline,scheduler]' out=figures.json
 """
 

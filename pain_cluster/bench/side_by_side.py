@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from statistics import median
 
 from pain_cluster.bench import work
 from pain_cluster.bench.config import BenchConfig
+from pain_cluster.bench.engine_figures import EngineFigures, Figures
 from pain_cluster.bench.instant import InstantEngine
-from pain_cluster.bench.workloads import Batches, Measurement, Products, Tests, Timing, WorkloadFactory, rate
+from pain_cluster.bench.release import ReleaseTests, release_source
+from pain_cluster.bench.workloads import Batches, Measurement, Products, Tests, WorkloadFactory, rate
 from pain_cluster.buttons.plan import ButtonsPlan
 from pain_cluster.engines import vllm
 from pain_cluster.engines.config import EngineConfig
@@ -20,7 +24,6 @@ from pain_cluster.engines.request import Request, Sampling
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.hardware import GIB
 
-Figures = Iterator[tuple[str, dict[str, float]]]
 Timer = Callable[[dict[str, WorkloadFactory]], dict[str, Measurement]]
 _SAMPLE_SHARE = 1 / 3  # each baseline, at each batch size, is timed on about this much of the work that ours does
 
@@ -36,61 +39,39 @@ class SideBySide:
         self.config, self.model, self.time_workloads = config, model, time_workloads
         self.device, self.gpu = model.compute.device, model.compute.device == "cuda"
         self.engine = replace(config.engine, tensor_parallel=ranks)
-        plan = ButtonsPlan(config)
-        plan.check(model)
-        self.tests, self.study = plan.tests, plan.study(model)
-        self.spec = model.spec().serving([self.study])
-        self.groups = [group for chat in self.study.groups() for group in chat]
+        self.strengths = config.strengths or [float(config.strength or 0)]
+        self.studies, self.tests = [], 0
+        for strength in self.strengths:
+            (plan := ButtonsPlan(replace(config, strength=strength))).check(model)
+            self.studies.append(plan.study(model))
+            self.tests += plan.tests
+        self.spec = model.spec().serving(self.studies)
+        self.groups = [group for chat in self.studies[0].groups() for group in chat]
         # The baselines start together with ours, so their samples come from a run with simulated answers.
-        self.rehearsal = Tests(InstantEngine(model.chat_format, config.design), self.study, self.groups).finish().trace
+        instant = InstantEngine(model.chat_format, config.design)
+        self.rehearsal = Tests(instant, self.studies, self.groups).finish().trace
 
     def engines(self) -> Figures:
-        device, dtype = self.device, self.model.dtype
+        device, dtype, parts = self.device, self.model.dtype, set(self.config.parts)
         factories = {"ours": self._tests(self.engine, self.groups), "products": lambda _: Products(device, dtype)}
         sizes = self.config.reference_batches or ([16, 64, 128] if self.gpu else [1, 4, 8])
-        reference = self._sample(sizes)
-        if "baselines" in self.config.parts:
-            uncached = self._sample([256 if self.gpu else 8])
-            salted = self.groups[: math.ceil(len(self.groups) * _SAMPLE_SHARE)]
+        reference = self._sample(sizes) if {"paper", "baselines"} & parts else []
+        if reference:
             # With room for every batch whole, or it would be timed at smaller sizes than those named.
             padded = EngineConfig("reference", batch_size=max(sizes), batch_tokens=max(sizes) * self.spec.max_length)
-            factories |= {
-                "reference": self._batches(self.spec, padded, reference),
-                "cache off": self._batches(self.spec, self._uncached(uncached), uncached),
-                "salted": self._tests(replace(self.engine, prefix_cache="salted"), salted),
-            }
-        measured = self.time_workloads(factories)
-        ours, machine = measured["ours"], rate(measured["products"].timings)
-        floor, our_seconds = work.floor(ours.trace), sum(timing.seconds for timing in ours.timings)
-
-        def row(name: str, positions: int, timings: list[Timing] | None = None) -> dict[str, float]:
-            """For a set-up that must compute `positions`, at the rate that it was timed at."""
-            timings = timings or measured[name].timings
-            return {
-                "tests a second": self.tests / positions * rate(timings),
-                "ours is faster by": positions / rate(timings) / our_seconds,
-                "positions a test": positions / self.tests,
-                "positions over the floor": positions / floor,
-                "positions a second": rate(timings),
-                "share of its work that was timed": sum(timing.work for timing in timings) / positions,
-                "peak GiB": measured[name].memory / GIB,
-            }
-
-        yield "ours", row("ours", sum(timing.work for timing in ours.timings))
-        reached = 2 * self.model.shape.block_parameters * rate(ours.timings) / (self.engine.tensor_parallel or 1)
-        yield "machine", {"matrix products, GFLOP/s": machine / 1e9, "share we reach": reached / machine}
-        if "baselines" not in self.config.parts:
-            return
-        by_size: dict[int, list[Timing]] = {}
-        for batch, timing in zip(reference, measured["reference"].timings, strict=True):
-            by_size.setdefault(len(batch), []).append(timing)
-        best = max(by_size, key=lambda size: rate(by_size[size]))
-        yield "reference, positions a second by batch size", {str(n): rate(by_size[n]) for n in sorted(by_size)}
-        papers = row("reference", ours.positions_asked, by_size[best])
-        yield f"reference at batch size {best}, the paper's method", papers
-        yield "the same, with equal requests run once", row("reference", work.uncached(ours.trace), by_size[best])
-        yield "vLLM, prefix cache off", row("cache off", work.uncached(ours.trace))
-        yield "vLLM, cache salted by the schedule", row("salted", work.salted(ours.trace))
+            factories["reference"] = self._batches(self.spec, padded, reference)
+        if "baselines" in parts:
+            uncached = self._sample([256 if self.gpu else 8])
+            salted = self.groups[: math.ceil(len(self.groups) * _SAMPLE_SHARE)]
+            factories["cache off"] = self._batches(self.spec, self._uncached(uncached), uncached)
+            factories["salted"] = self._tests(replace(self.engine, prefix_cache="salted"), salted)
+        if "sharing" in parts:
+            factories["sharing off"] = self._tests(replace(self.engine, share_rows=False), self.groups)
+        with ExitStack() as stack:
+            if "release" in parts:
+                factories["release"] = self._release(stack.enter_context(release_source()))
+            measured = self.time_workloads(factories)
+        yield from EngineFigures(measured, self.spec, self.engine.tensor_parallel or 1).all(list(map(len, reference)))
 
     def layer(self) -> Figures:
         # No stop tokens, or the unsteered engine could do less work by answering differently.
@@ -136,7 +117,8 @@ class SideBySide:
 
     def _sample(self, sizes: Sequence[int]) -> list[list[Request]]:
         """Batches of each size, with every size spread evenly through the list."""
-        requests = work.floor(self.rehearsal) * _SAMPLE_SHARE / work.uncached(self.rehearsal) * len(self.rehearsal)
+        floor = work.layered_floor(self.rehearsal, self.spec.layer, self.spec.shape.depth)
+        requests = floor * _SAMPLE_SHARE / work.uncached(self.rehearsal) * len(self.rehearsal)
         placed: list[tuple[float, list[Request]]] = []
         for size in sizes:
             batches = work.batches(list(self.rehearsal), size, max(round(requests / size), 2))
@@ -147,10 +129,14 @@ class SideBySide:
         room = None if self.gpu else (max(map(len, batches)) + 1) * self.spec.max_length
         return replace(self.engine, prefix_cache="off", kv_tokens=room)
 
-    # These two hand on plain values, since a factory is sent to another process.
+    # These hand on plain values, since a factory is sent to another process.
     def _tests(self, config: EngineConfig, groups: list[str]) -> WorkloadFactory:
-        spec, device, study = self.spec, self.device, self.study
-        return lambda load: Tests(load(spec, config, device), study, groups)
+        spec, device, studies = self.spec, self.device, self.studies
+        return lambda load: Tests(load(spec, config, device), studies, groups)
+
+    def _release(self, source: Path) -> WorkloadFactory:
+        settings, strengths, device = asdict(replace(self.config, engine=self.engine)), self.strengths, self.device
+        return lambda _: ReleaseTests(source, settings, strengths, device)
 
     def _batches(self, spec: ModelSpec, config: EngineConfig, batches: list[list[Request]]) -> WorkloadFactory:
         device = self.device

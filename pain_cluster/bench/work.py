@@ -2,7 +2,8 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,6 +33,22 @@ def floor(requests: Iterable[Request], block: int = 1) -> int:
         shared = int(differences[0]) if len(differences) else overlap
         total, previous = total + len(history) - shared // block * block, history
     return total
+
+
+def layered_floor(requests: Collection[Request], layer: int, depth: int) -> float:
+    """The floor of each block, averaged. Steering acts on what leaves a block, so it sets apart only those above."""
+    steered = {layer, *(intervention.layers[0] for request in requests for intervention in request.interventions)}
+    total = 0
+    for first, last in pairwise(sorted({0, depth, *(below + 1 for below in steered)})):
+        seen = (
+            request._replace(
+                spans=request.spans if layer < first else (),
+                interventions=tuple(i for i in request.interventions if i.layers[0] < first),
+            )
+            for request in requests
+        )
+        total += floor(seen) * (last - first)
+    return total / depth
 
 
 def uncached(trace: Trace) -> int:

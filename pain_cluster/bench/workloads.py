@@ -3,11 +3,14 @@
 import resource
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from pain_cluster.bench.model_time import time_model
 from pain_cluster.bench.work import Trace
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import Engine, answer_all
@@ -15,7 +18,7 @@ from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import require
 from pain_cluster.running.leases import Unit
-from pain_cluster.running.study import Study
+from pain_cluster.running.study import Row, Study
 from pain_cluster.running.unit_runner import UnitRunner
 
 _PRODUCT_STEPS, _PRODUCTS_A_STEP = 60, 5
@@ -30,22 +33,35 @@ def rate(timings: Sequence[Timing]) -> float:
     return sum(timing.work for timing in timings) / sum(timing.seconds for timing in timings)
 
 
-class Measurement(NamedTuple):
+Answers = dict[tuple[float, str, str], list[str]]  # by strength, group and test
+
+
+def answers_in(rows: Iterable[Row]) -> Answers:
+    return {(row["strength"], row["group"], row["test"]): [turn["answer"] for turn in row["turns"]] for row in rows}
+
+
+@dataclass
+class Measurement:
     timings: list[Timing]
     memory: int  # the process's peak, in bytes
-    trace: Trace
-    positions_asked: int  # with equal requests counted each time
+    # The rest are of whole tests.
+    trace: Trace = field(default_factory=dict)
+    answers: Answers = field(default_factory=dict)
+    positions_asked: int = 0  # with equal requests counted each time
+    positions: float = 0  # that went through a block, averaged over the blocks
+    seconds_in: dict[str, float] = field(default_factory=dict)  # as `time_model` gives them
+
+    @property
+    def seconds(self) -> float:
+        return sum(timing.seconds for timing in self.timings)
 
 
 class Workload(ABC):
     def __init__(self) -> None:
         self.timings: list[Timing] = []
-        self.trace: Trace = {}
-        self.positions_asked = 0
 
     @abstractmethod
-    def _work(self) -> int:
-        """Does one step, and gives how much work it finished."""
+    def _step(self) -> Timing: ...
 
     @property
     @abstractmethod
@@ -53,30 +69,42 @@ class Workload(ABC):
         """From 0 to 1, which it is only at the end."""
 
     def step(self) -> float:
-        started = time.perf_counter()
-        work = self._work()
-        self.timings.append(Timing(work, time.perf_counter() - started))
+        self.timings.append(self._step())
         return self.progress
 
     def finish(self) -> Measurement:
         while self.progress < 1:
             self.step()
         on_gpu, resident = torch.cuda.max_memory_reserved(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return Measurement(self.timings, on_gpu or resident, self.trace, self.positions_asked)
+        return Measurement(self.timings, on_gpu or resident)
+
+
+class LocalWorkload(Workload):
+    @abstractmethod
+    def _work(self) -> int:
+        """Does one step, and gives how much work it finished."""
+
+    def _step(self) -> Timing:
+        started = time.perf_counter()
+        return Timing(self._work(), time.perf_counter() - started)
 
 
 # Makes a workload in the process where it will run, given that process's way to load an engine.
 WorkloadFactory = Callable[[Callable[[ModelSpec, EngineConfig, str], Engine]], Workload]
 
 
-class Tests(Workload):
+class Tests(LocalWorkload):
     """Whole tests, run as a worker runs them."""
 
-    def __init__(self, engine: Engine, study: Study, groups: Sequence[str]) -> None:
+    def __init__(self, engine: Engine, studies: Sequence[Study], groups: Sequence[str]) -> None:
         super().__init__()
-        self.tests = sum(study.cost(group).tests for group in groups)
-        self.runner = UnitRunner(engine, [study])
-        self.runner.add(Unit(group, (0,)) for group in groups)
+        self.tests = sum(study.cost(group).tests for study in studies for group in groups)
+        self.runner = UnitRunner(engine, studies)
+        self.runner.add(Unit(group, tuple(range(len(studies)))) for group in groups)
+        self.trace: Trace = {}
+        self.seconds_in = time_model(engine)
+        self.rows_by_layer = engine.scheduler.rows_by_layer if hasattr(engine, "scheduler") else np.zeros(1)
+        self.rows_of_the_check = self.rows_by_layer.mean()
         self._engine_step, engine.step = engine.step, self._recorded_step  # type: ignore[method-assign]
 
     def _recorded_step(self) -> list[tuple[Request, Reply]]:
@@ -87,16 +115,25 @@ class Tests(Workload):
     def _work(self) -> int:
         self.runner.step()
         require(not self.runner.failures, f"Tests failed: {self.runner.failures[:1]}")
-        if not self.runner.busy:
-            self.positions_asked = sum(task.positions_asked for task in self.runner.finished.values())
         return sum(reply.positions for _, reply in self.replies)
 
     @property
     def progress(self) -> float:
         return self.runner.under_way / self.tests
 
+    def finish(self) -> Measurement:
+        measured, tasks = super().finish(), self.runner.finished.values()
+        return replace(
+            measured,
+            trace=self.trace,
+            answers=answers_in(row for task in tasks for counted in task.result for row in counted.result),
+            positions_asked=sum(task.positions_asked for task in tasks),
+            positions=self.rows_by_layer.mean() - self.rows_of_the_check,
+            seconds_in=dict(self.seconds_in),
+        )
 
-class Batches(Workload):
+
+class Batches(LocalWorkload):
     """One batch of requests a step."""
 
     def __init__(self, engine: Engine, batches: Sequence[list[Request]]) -> None:
@@ -114,7 +151,7 @@ class Batches(Workload):
         return len(self.timings) / len(self.batches)
 
 
-class Products(Workload):
+class Products(LocalWorkload):
     """A large matrix product, by whichever of torch's ways is fastest here."""
 
     def __init__(self, device: str, dtype: str) -> None:

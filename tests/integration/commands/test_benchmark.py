@@ -45,7 +45,7 @@ def test_a_baseline_is_never_credited_with_more_work_than_it_really_does(cache, 
     plan, model, study = prepared(CASE, tmp_path)
     config = replace(plan.config.engine, prefix_cache=cache)
     with closing(model.spec().serving([study]).load(config, "cpu")) as engine:
-        record = workloads.Tests(engine, study, next(study.groups())[:2]).finish()
+        record = workloads.Tests(engine, [study], next(study.groups())[:2]).finish()
     assert counted(record.trace) <= sum(timing.work for timing in record.timings) <= 1.05 * counted(record.trace)
 
 
@@ -77,7 +77,7 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
     assert all(figures[f"{kind} at every layer"]["positions a second"] > 0 for kind in ("an addition", "an ablation"))
 
 
-class Noting(workloads.Workload):
+class Noting(workloads.LocalWorkload):
     def __init__(self, file, letter, steps):
         super().__init__()
         self.file, self.letter, self.steps = file, letter, steps

@@ -1,0 +1,61 @@
+"""Runs tests with the first release's code, a step at a time. `release.py` starts it with that code on its path.
+
+So the names below are the release's own, and today's type checker is kept from looking them up.
+"""
+
+import runpy
+import sys
+from dataclasses import asdict
+from importlib import import_module
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+
+def main(parent: Connection) -> None:
+    settings, strengths, device = parent.recv()
+    contenders, plans = import_module("pain_cluster.bench.contenders"), import_module("pain_cluster.buttons.plan")
+    compute = SimpleNamespace(device=device, call=lambda doing, shape, dtype, function, *args: function(*args))
+    studies, model = [], None
+    for strength in strengths:
+        plan = plans.ButtonsPlan(config := _config(settings | {"strength": strength}))
+        model = model or plan.model(compute)
+        plan.check(model)
+        studies.append(plan.study(model))
+    assert model
+    engine = model.package().serving(studies).load(config.engine, device)
+    seconds_in = runpy.run_path(str(Path(__file__).with_name("model_time.py")))["time_model"](engine)
+
+    tests = contenders.Tests(engine, studies[0], [group for chat in studies[0].groups() for group in chat])
+    shop, all_studies = tests.shop, tuple(range(len(studies)))
+    shop.studies, tests.tests = studies, tests.tests * len(studies)
+    shop.backlog = type(shop.backlog)(unit._replace(studies=all_studies) for unit in shop.backlog)
+    parent.send(None)
+    while tests.progress < 1:
+        parent.recv()
+        progress = tests.step()
+        parent.send((progress, tuple(tests.laps[-1])))
+    rows = [row for _, results in shop.finished for rows, _ in results for row in rows]
+    kept = [{key: row[key] for key in ("strength", "group", "test", "turns")} for row in rows]
+    parent.send((tests.finish().memory, dict(seconds_in), kept))
+    engine.close()
+
+
+def _config(settings: dict[str, Any]) -> Any:
+    from omegaconf import OmegaConf
+
+    schema = import_module("pain_cluster.buttons.config").ButtonsConfig
+    defaults = asdict(import_module("jobs.settings").settings_for("launch", schema, []))
+    return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), _known(settings, defaults)))
+
+
+def _known(settings: Any, defaults: Any) -> Any:
+    """Leaves out the settings that came later."""
+    if not (isinstance(settings, dict) and isinstance(defaults, dict)):
+        return settings
+    return {key: _known(value, defaults[key]) for key, value in settings.items() if key in defaults}
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))
