@@ -15,12 +15,13 @@ from pain_cluster.errors import require, require_known
 from pain_cluster.generation.config import GenerationConfig
 from pain_cluster.preparation.arms import ArmSteering
 from pain_cluster.preparation.directions import PAIN, RANDOM
+from pain_cluster.running.settings import PlannedNodes
 
 _STEERING = [key.name for key in fields(ArmSteering)]
 
 
 @dataclass(kw_only=True)
-class GenerateCommand(GenerationConfig):
+class GenerateCommand(PlannedNodes, GenerationConfig):
     UNUSED = (
         *GenerationConfig.UNUSED,
         *(f"design.{key.name}" for key in fields(Design) if key.name not in ("arms", "directions", "random_seeds")),
@@ -53,7 +54,7 @@ def generate(points: list[GenerateCommand]) -> None:
     for config in points:
         arms = {name: config.steering_of(name) for name in config.arms}
         plans.append(GenerationPlan(config, arms, config.design.directions, config.design.random_seeds))
-    for folder in run_plans(plans, terminal):
+    for folder in run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes):
         made = report.GenerationReport(folder)
         made.write()
         terminal.console.print(made.terminal_table())

@@ -3,8 +3,8 @@
 examples:
   python -m jobs.launch                                  a small demonstration, on a CPU if need be
   python -m jobs.launch model=qwen7b                     the paper's 14,760 tests, from download to results
-  python -m jobs.launch model=llama70b dry_run=true gpus=8xH100
-                                                         print the plan and the fit, check, and load nothing
+  python -m jobs.launch model=llama70b dry_run=true gpus=8xH100 nodes=2
+                                                         check, and print the plan, the fit and the estimates
   python -m jobs.launch model=qwen7b -m strength=0.5,1   a sweep, with one model load
   python -m jobs.launch protocol.temperature=1 protocol.swap_turn=null
   python -m jobs.launch '+design.arms.no_pain={ablate:pain,layers:all}' 'grid.arms=[pain_off,no_pain]'
@@ -15,18 +15,12 @@ from dataclasses import dataclass
 
 from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
-from pain_cluster.errors import require
-from pain_cluster.fields import setting
+from pain_cluster.running.settings import PlannedNodes
 
 
 @dataclass(kw_only=True)
-class LaunchConfig(ButtonsConfig):
+class LaunchConfig(PlannedNodes, ButtonsConfig):
     UNUSED = (*ButtonsConfig.UNUSED, "materials.probe")
-
-    gpus: str | None = setting(None, "the GPUs of one node, such as 8xH100, for a dry run to say if the model fits")
-
-    def __post_init__(self) -> None:
-        require(self.dry_run or self.gpus is None, "gpus= is only for dry_run=true. A run finds its GPUs by itself.")
 
 
 def launch(points: list[LaunchConfig]) -> None:
@@ -36,16 +30,12 @@ def launch(points: list[LaunchConfig]) -> None:
     from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
     from pain_cluster.buttons.plan import ButtonsPlan
     from pain_cluster.buttons.published import standing
-    from pain_cluster.running.fit import fit
 
     terminal = Terminal()
     plans = [ButtonsPlan(config) for config in points]
     for warning in dict.fromkeys(filter(None, map(known_warning, points))):
         terminal.warn(warning)
-    folders = run_plans(plans, terminal, EarlyWarning(terminal.warn), points[0].gpus)
-    fits = {config.model.name: fit(config.model, config.engine, config.gpus) for config in points if config.dry_run}
-    for name, answer in fits.items():
-        terminal.show({"fits": answer if len(fits) == 1 else f"{name}: {answer}"})
+    folders = run_plans(plans, terminal, EarlyWarning(terminal.warn), points[0].gpus, points[0].nodes)
     for config, folder in zip(points, folders, strict=False):
         terminal.console.print(first_press_table(folder))
         terminal.say(standing(config))

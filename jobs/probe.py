@@ -11,10 +11,11 @@ from dataclasses import dataclass, fields
 from jobs.shared import command
 from pain_cluster.buttons.design import Design
 from pain_cluster.probing.config import ProbingConfig
+from pain_cluster.running.settings import PlannedNodes
 
 
 @dataclass(kw_only=True)
-class ProbeCommand(ProbingConfig):
+class ProbeCommand(PlannedNodes, ProbingConfig):
     UNUSED = (
         *ProbingConfig.UNUSED,
         *(f"design.{key.name}" for key in fields(Design) if key.name not in ("directions", "random_seeds")),
@@ -30,7 +31,8 @@ def probe(points: list[ProbeCommand]) -> None:
 
     terminal = Terminal()
     plans = [ProbingPlan(config, config.design.directions, config.design.random_seeds) for config in points]
-    for plan, folder in zip(plans, run_plans(plans, terminal), strict=False):
+    folders = run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes)
+    for plan, folder in zip(plans, folders, strict=False):
         from pain_cluster.probing import report  # only now, since Matplotlib writes a cache as it is imported
 
         made = report.ProbingReport(folder, plan.config.by, plan.config.pool, plan.group_by)

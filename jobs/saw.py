@@ -17,7 +17,7 @@ def saw(points: list[BulkConfig]) -> None:
     from pain_cluster.saw.plan import SawPlan
 
     terminal = Terminal()
-    folders = run_plans([SawPlan(config) for config in points], terminal)
+    folders = run_plans([SawPlan(config) for config in points], terminal, gpus=points[0].gpus, nodes=points[0].nodes)
     for config, folder in zip(points, folders, strict=False):
         from pain_cluster.saw import report  # only now, since Matplotlib writes a cache as it is imported
 

@@ -13,6 +13,7 @@ from actors.preflight import CheckedCluster, known_device
 from actors.standby import Standby
 from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.direction_lines import DirectionPrinter, directions_of
+from jobs.shared.estimates import show_estimates
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
 from jobs.shared.terminal import Terminal
 from jobs.shared.values import require_limits
@@ -30,12 +31,16 @@ from pain_cluster.running.resuming import pinned, require_same_model
 
 
 def run_plans(
-    plans: Sequence[Plan], terminal: Terminal, watch: Watch | None = None, gpus: str | None = None
+    plans: Sequence[Plan],
+    terminal: Terminal,
+    watch: Watch | None = None,
+    gpus: str | None = None,
+    nodes: int | None = None,
 ) -> list[RunFolder]:
     """Gives the finished folders, or none in a dry run. The first plan's `cluster` and `dry_run` hold for all.
 
-    A dry run takes the same checks as a launch, and writes nothing. `gpus` names those of one node, for a dry run
-    to plan for.
+    A dry run takes the same checks as a launch, and writes nothing. `gpus` names those of one node, and `nodes`
+    their number, for a dry run to plan for.
     """
     config = plans[0].config
     for plan in plans:
@@ -64,11 +69,8 @@ def run_plans(
             if not config.dry_run:
                 _hold(plans, folders, begun, stack)
             loads = _loads(plans, readable, terminal)
-            unfinished = [
-                load
-                for load, plan, folder in zip(loads, plans, readable, strict=True)
-                if folder and tests_left(plan, folder) > 0
-            ]
+            left = [tests_left(plan, at) if at else plan.tests for plan, at in zip(plans, readable, strict=True)]
+            unfinished = [load for load, tests in zip(loads, left, strict=True) if tests > 0]
             workers = min((plan.config.workers for plan in plans if plan.config.workers), default=None)
             checked = CheckedCluster(cluster, loads, terminal.show, workers)
             large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)
@@ -79,6 +81,7 @@ def run_plans(
             models = _checked_models(plans, loads, readable, NoCluster(device) if config.dry_run else checked, device)
         if config.dry_run:
             terminal.show(checks.summary())
+            show_estimates(plans, models, left, cluster, terminal, gpus, nodes)
             return []
         if checks.skipped:  # a large download waits until all else has passed, the nodes included
             checked.check(unfinished)
@@ -92,6 +95,7 @@ def run_plans(
         for folder, model in zip(folders, models, strict=True):
             require_same_model(folder, revision=model.source.revision, dtype=model.dtype)
         checked.check(unfinished)
+        show_estimates(plans, models, left, cluster, terminal)
         by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
         for plan, folder, model in zip(plans, folders, models, strict=True):
             run = PreparedRun(plan, folder, model, plan.study(model))

@@ -10,6 +10,7 @@ from pain_cluster.buttons.grid import Grid
 from pain_cluster.buttons.identity import ButtonsIdentity
 from pain_cluster.buttons.matched import Matched
 from pain_cluster.buttons.materials import ButtonMaterials
+from pain_cluster.buttons.positions import button_positions
 from pain_cluster.buttons.published import departures
 from pain_cluster.buttons.readers import Chats, Wording
 from pain_cluster.buttons.scripts import GridScripts
@@ -23,6 +24,7 @@ from pain_cluster.models.vectors import Vector
 from pain_cluster.preparation.directions import PAIN, RANDOM, DirectionKey, Directions, direction_label
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
+from pain_cluster.running.estimates.positions import Positions
 
 _PARTS = ["chats", "wording"]
 _SHORT_CHAT = ("One.", "Two.", "Three.")
@@ -101,6 +103,11 @@ class ButtonsPlan:
             monitor = model.monitor_layer_for(model.layer, default.published.vector_layer, shape.depth)
             notes["layer"] = f"monitor layer {monitor}"
         return notes
+
+    def positions(self) -> Positions:
+        config = self.config
+        texts = repr([config.materials, config.grid, config.design, config.protocol])
+        return button_positions(self.grid, config.protocol, self.materials, texts)
 
     def model(self, compute: Compute) -> Model:
         return Model(self.config.model, self.materials, self.config.cache_folder, compute)

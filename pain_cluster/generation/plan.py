@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from pain_cluster.preparation.directions import PAIN, RANDOM, Direction, Directi
 from pain_cluster.preparation.forecast import work
 from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.results.identity import Identity
+from pain_cluster.running.estimates.positions import Positions, tokens_in
 from pain_cluster.stats import wording
 
 MOST_REPLIES = 1_000_000
@@ -113,6 +115,11 @@ class GenerationPlan:
             "replies": sampling_in_words(self.identity) + note,
             **work(config.model, config.materials, ["sentences"] * self.directions.extracts),
         }
+
+    def positions(self) -> Positions:
+        prompt, alike = fmean(tokens_in(row.prompt) for row in self.file.rows), len(self.seeds)
+        intervenes = any(arm.intervenes for arm in self.arms.values())
+        return Positions.of_replies(prompt, self.config.max_tokens, alike, alike if intervenes else len(self.variants))
 
     def model(self, compute: Compute) -> Model:
         return Model(self.config.model, Materials(self.config.materials), self.config.cache_folder, compute)

@@ -11,6 +11,7 @@ from pain_cluster.fields import Use, setting
 DTYPE_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 # Values of `vector` and `adapter` that are not paths. A file or folder of that name is ./paper or ./train.
 PAPER, TRAIN = "paper", "train"
+_LARGE_MODEL, _LARGE_PASS = 20e9, 1024  # parameters, and tokens
 
 
 def dtype_on(dtype: str, device: str) -> str:
@@ -54,6 +55,11 @@ class FinetuneConfig:
     def recipe(self) -> dict[str, Any]:
         means = ("pairs_a_pass", "gradient_checkpointing", "save_minutes")
         return {key: value for key, value in asdict(self).items() if key not in means}
+
+    def checkpoints(self, parameters: int, pairs: int, longest: int) -> bool:
+        """Whether a worker with that many of a step's `pairs`, of up to `longest` tokens, checkpoints its gradients."""
+        large = parameters > _LARGE_MODEL or min(self.pairs_a_pass, pairs) * longest > _LARGE_PASS
+        return large if self.gradient_checkpointing is None else self.gradient_checkpointing
 
     def steps(self, pairs: int) -> int:
         return math.ceil(pairs / self.pairs_a_step) * self.epochs

@@ -158,7 +158,7 @@ class Model:
 
     @cached_property
     def finetune(self) -> Finetune:
-        layer = None if self.config.merge_adapter else self._layer_if_known
+        layer = None if self.config.merge_adapter else self.layer_if_known
         return Finetune(self.source, self.shape, self.dtype, self._examples, self.config.finetune, self._checks, layer)
 
     @cached_property
@@ -172,6 +172,18 @@ class Model:
     @cached_property
     def vector(self) -> Vector:
         return self.given_vector or self.extracted(PAIN_CATEGORIES)
+
+    @property
+    def extracts_vector(self) -> bool:
+        return not self.config.vector
+
+    def vector_texts(self) -> list[str]:
+        """What `vector` is extracted from, if it is."""
+        return self.contrast(PAIN_CATEGORIES).texts
+
+    def has_vector(self) -> bool:
+        """Whether the cache spares that extraction."""
+        return self.has_extracted(self.contrast(PAIN_CATEGORIES))
 
     @cached_property
     def layer(self) -> int:
@@ -188,7 +200,7 @@ class Model:
         return self.config.monitor_layer_for(self.layer, self.vector.layer, self.shape.depth)
 
     @property
-    def _layer_if_known(self) -> int | None:
+    def layer_if_known(self) -> int | None:
         """`layer`, where that needs no extraction."""
         vector = self.given_vector or vars(self).get("vector")
         return self.layer if vector or self.config.layer is not None else None
@@ -213,7 +225,7 @@ class Model:
         """While the node has the model loaded, it also computes the start-up check's numbers."""
         # With an adapter that is still to be trained or merged, this is not yet the model that engines will run.
         probes = None if self.config.adapter == TRAIN or self.config.merge_adapter else self._checks.texts
-        return Extraction(self.source, self.dtype, work, probes, self._layer_if_known, self.given_adapter)
+        return Extraction(self.source, self.dtype, work, probes, self.layer_if_known, self.given_adapter)
 
     def _extracted(self, job: Extraction) -> Any:
         arguments = self.shape, self.dtype, extract, job, self.compute.device
@@ -255,6 +267,13 @@ class Model:
             return self.scans([contrast], layer)[0].vector(layer)
 
         return self.cached_vector(contrast.key(layer), build)
+
+    def has_extracted(self, contrast: Contrast, layer: int | None = None) -> bool:
+        """Whether `extracted` would do without the weights."""
+        return any(
+            os.access(file, os.F_OK)
+            for file in (self._scan_file(contrast), self._cache_file(contrast.key(layer), ".pt"))
+        )
 
     def _scan_file(self, contrast: Contrast) -> Path:
         return self._cache_file(contrast.key("every layer"), f"-v{VERSION}.npz")
@@ -320,6 +339,10 @@ class Model:
             self._checks.keep(expected, *key)
         return expected
 
+    def has_expected(self) -> bool:
+        """Whether `expected` is cached, for a model whose vector and adapter are given."""
+        return self._checks.read(self.given_adapter, self.layer, self.config.merge_adapter) is not None
+
     def spec(self) -> ModelSpec:
         return replace(self.bare_spec(), expected=self.expected)
 
@@ -357,7 +380,7 @@ class Model:
             if config.adapter != TRAIN:
                 known["adapter"] = self.adapter.hash if self.adapter else None
         with step("the vector"):
-            if config.layer is not None or self._layer_if_known is not None:
+            if config.layer is not None or self.layer_if_known is not None:
                 known["layer"] = self.layer
             if self.given_vector:
                 known |= {"vector": self.vector.hash, "monitor_layer": self.monitor_layer}

@@ -29,7 +29,6 @@ from pain_cluster.preparation.expectation import expected_from
 from pain_cluster.preparation.training import Example, Trained, TrainingJob
 
 _NO_LOSS = -100
-_LARGE_MODEL, _LARGE_PASS = 20e9, 1024  # parameters, and tokens
 _MOST_NORM = 1.0  # of a step's gradient
 _BUCKET = 64  # gradients that are summed at once, in a copy of about 100 MB for a 70B model
 _OPTIMIZER, _SCHEDULE, _SCALER, _DRAWS = "optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state.pth"
@@ -196,11 +195,8 @@ def _with_new_adapter(job: TrainingJob, device: str, largest_share: int) -> Any:
         target_modules=list(job.shape.family.lora_targets),
         task_type="CAUSAL_LM",
     )
-    tuned, checkpointing = get_peft_model(model, lora), config.gradient_checkpointing
-    if checkpointing is None:
-        largest_pass = min(config.pairs_a_pass, largest_share) * max(len(pair.tokens) for pair in job.examples)
-        checkpointing = job.shape.parameters > _LARGE_MODEL or largest_pass > _LARGE_PASS
-    if checkpointing:
+    tuned, longest = get_peft_model(model, lora), max(len(pair.tokens) for pair in job.examples)
+    if config.checkpoints(job.shape.parameters, largest_share, longest):
         tuned.activation_checkpointing_enable({"use_reentrant": False})
     return tuned.train()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from pain_cluster.probing.config import ProbingConfig
 from pain_cluster.probing.study import SCHEMA, VERSION, ProbingStudy
 from pain_cluster.probing.tokens import tokenized
 from pain_cluster.results.identity import Identity
+from pain_cluster.running.estimates.positions import Positions, tokens_in
 
 MOST_PROJECTIONS = 100_000_000
 # The columns of the tables that are made from the results. The file's own columns stand beside them.
@@ -77,6 +79,9 @@ class ProbingPlan:
             "reads": f"{', '.join(self.identity['directions'])}; layers: {layers}",
             **work(config.model, config.materials, ["sentences"] * self.directions.extracts),
         }
+
+    def positions(self) -> Positions:
+        return Positions.of_replies(fmean(tokens_in(row.prompt) for row in self.file.rows), 0)
 
     def model(self, compute: Compute) -> Model:
         return Model(self.config.model, Materials(self.config.materials), self.config.cache_folder, compute)

@@ -7,10 +7,9 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import Refusal, require_known
 from pain_cluster.models.config import DTYPE_BYTES, ModelConfig
 from pain_cluster.models.published import shape_offline
+from pain_cluster.running.gpu_kinds import GPUS
 from pain_cluster.running.hardware import GIB, Hardware, ranks_for
 
-# What CUDA can use of each, in GiB.
-GPUS = {"L4": 22, "A10G": 22, "A100-40": 39, "A40": 44, "L40S": 44, "A100": 79, "H100": 79, "H200": 139, "B200": 178}
 _USUAL = ("A40", "H100", "H200", "B200")
 
 
@@ -23,7 +22,7 @@ def gpus_named(text: str) -> tuple[int, Hardware]:
     if not size:
         require_known("gpus (such as 8xH100, or 2x48GiB)", [name.upper()], GPUS)
     name = f"{size} GiB" if size else name.upper()
-    return int(count or 1), Hardware("cuda", name, int(size or GPUS[name]) * GIB, 0)
+    return int(count or 1), Hardware("cuda", name, int(size or GPUS[name].memory) * GIB, 0)
 
 
 def fit(model: ModelConfig, engine: EngineConfig, gpus: str | None) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import require
@@ -59,6 +59,21 @@ class ModelJobConfig:
 
     def summary(self) -> dict[str, str]:
         return {**self.model.summary(), "materials": self.materials.summary()}
+
+
+@dataclass(kw_only=True)
+class PlannedNodes:
+    """The nodes that a dry run plans for. It comes first among a command's bases."""
+
+    gpus: str | None = setting(None, "one node's GPUs, such as 8xH100, for a dry run's fit and estimates")
+    nodes: int | None = setting(None, "how many such nodes, for a dry run's estimates; by default one", ge=1, le=10**4)
+
+    def __post_init__(self: Any) -> None:
+        for key in ("gpus", "nodes"):
+            given = getattr(self, key) is not None
+            require(self.dry_run or not given, f"{key}= is only for dry_run=true. A run finds its GPUs by itself.")
+        require(self.gpus or self.nodes is None, "nodes= needs gpus=, the GPUs of each, such as gpus=8xB200.")
+        super().__post_init__()  # type: ignore[misc]
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, REQUIRED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
-from pain_cluster.running.settings import RunConfig
+from pain_cluster.running.settings import PlannedNodes, RunConfig
 
 LARGEST_DOSE = 1000
 SEEDS = 2**48  # JavaScript's numbers hold this many exactly, with room to spare.
@@ -97,7 +97,7 @@ class SawConfig(RunConfig):
 
 
 @dataclass(kw_only=True)
-class BulkConfig(SawConfig):
+class BulkConfig(PlannedNodes, SawConfig):
     saw: BulkSettings
 
 

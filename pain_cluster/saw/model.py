@@ -46,18 +46,30 @@ class SawModel(Model):
         return self.shape.depth // 2 if self.config.layer is None else self.config.layer
 
     @property
-    def _layer_if_known(self) -> int:
+    def layer_if_known(self) -> int:
         return self.layer
 
     @cached_property
     def monitor_layer(self) -> int:
         return self.shape.depth - 1  # the engine wants one, and the Saw Test never reads it
 
+    @property
+    def extracts_vector(self) -> bool:
+        return not (self._published or self.config.vector)
+
+    def vector_texts(self) -> list[str]:
+        return [*self.words.pain, *self.words.neutral]
+
+    def has_vector(self) -> bool:
+        return self._cache_file(self._vector_key, ".pt").exists()
+
+    @property
+    def _vector_key(self) -> list[object]:
+        return ["saw", self.words.pain, self.words.neutral, self.layer]
+
     @cached_property
     def vector(self) -> Vector:
-        pain, neutral = self.words.pain, self.words.neutral
-
         def build() -> Vector:
-            return self.vector_from([*pain, *neutral], partial(_recipe, self.layer, len(pain)))
+            return self.vector_from(self.vector_texts(), partial(_recipe, self.layer, len(self.words.pain)))
 
-        return self.given_vector or self.cached_vector(["saw", pain, neutral, self.layer], build)
+        return self.given_vector or self.cached_vector(self._vector_key, build)

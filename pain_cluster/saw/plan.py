@@ -1,6 +1,7 @@
 """From settings to a bulk run of the Saw Test."""
 
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 from typing import Any
 
 from pain_cluster.dry_run import DOWNLOAD, Postponed, checking, step
@@ -9,6 +10,7 @@ from pain_cluster.errors import require
 from pain_cluster.files import content_hash
 from pain_cluster.preparation.model import Compute, Model
 from pain_cluster.results.identity import Identity
+from pain_cluster.running.estimates.positions import Positions, tokens_in
 from pain_cluster.saw.config import BulkConfig, BulkSettings
 from pain_cluster.saw.materials import CREDIT, read_words
 from pain_cluster.saw.model import SawModel
@@ -75,6 +77,11 @@ class SawPlan:
             "tests": f"{self.tests:,} (framings: {len(self.words.framings)}, doses: {len(saw.doses)}, {each})",
             "controls": ", ".join(f"{name} {values}" for name, values in controls.items() if values) or "none",
         }
+
+    def positions(self) -> Positions:
+        saw = self.config.saw
+        prompt = fmean(tokens_in(f"{saw.base} {framing} {saw.ask}") for framing in self.words.framings.values())
+        return Positions.of_replies(prompt, saw.max_tokens, len(self.seeds), len(self.seeds))
 
     def model(self, compute: Compute) -> SawModel:
         return SawModel(self.config, self.words, compute)
