@@ -123,7 +123,6 @@ def extract(config: ExtractConfig) -> None:
     from jobs.shared.model_job import TRANSFORMERS, model_job
     from pain_cluster.models.vectors import read_vector
     from pain_cluster.preparation.checked_extraction import CheckedExtraction
-    from pain_cluster.stats.direction_chart import auc_chart
 
     (to, folder), in_use, source = checked_output(config), _vectors_named(config), config.source
     is_pain = source == DirectionSource(categories=list(PAIN_CATEGORIES), layer=source.layer)
@@ -134,6 +133,8 @@ def extract(config: ExtractConfig) -> None:
     bare = replace(config.model, vector=None, entry=None, adapter=None, merge_adapter=False, layer=None)
     parts = [] if source.sentences else ["sentences"]
     with model_job(replace(config, model=bare), "extract", facts, parts, TRANSFORMERS, job.check) as (model, terminal):
+        from pain_cluster.stats.direction_chart import auc_chart  # only now, since importing Matplotlib writes a cache
+
         report = job.run(model, terminal.say)
         vector = report.vector
         for key, file in in_use.items():
