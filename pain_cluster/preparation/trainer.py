@@ -5,6 +5,7 @@ by the answer tokens of the whole step. So the sum of the workers' gradients is 
 however unequal the shares are. One worker alone takes the very steps of transformers' `Trainer`, the paper's tool.
 """
 
+import hashlib
 import io
 import math
 import tempfile
@@ -31,7 +32,9 @@ from pain_cluster.preparation.training import Example, Trained, TrainingJob
 _NO_LOSS = -100
 _MOST_NORM = 1.0  # of a step's gradient
 _BUCKET = 64  # gradients that are summed at once, in a copy of about 100 MB for a 70B model
+_SAMPLED = 1024  # values of each tensor that the workers compare
 _OPTIMIZER, _SCHEDULE, _SCALER, _DRAWS = "optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state.pth"
+_NOT_FINITE = "Lower model.finetune.learning_rate, or use a wider model.dtype."
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class AdapterTrainer:
         torch.manual_seed(config.seed)
         if checkpoint:
             self._restore(checkpoint)
+        self.fingerprint = _fingerprint(self.model) if peers.size > 1 else 0
 
     def run(self, report: Callable[[int, float, Checkpoint | None], object]) -> None:
         """Takes the steps that are left.
@@ -102,21 +106,21 @@ class AdapterTrainer:
         self.scaler.scale(loss)  # The scaler starts at its first use, and an epoch's last step may leave no share.
         for start in range(0, len(share), config.pairs_a_pass):
             loss += self._pass(share[start : start + config.pairs_a_pass], tokens)
-        totals = torch.stack([loss, loss.new_tensor(_answer_tokens(share))])
+        totals = loss.new_tensor([loss.item(), _answer_tokens(share), self.fingerprint], dtype=torch.float64)
         if peers.size > 1:
             peers.all_reduce(totals)
             self._sum_gradients()
-        mean, counted = totals.tolist()
+        mean, counted, fingerprints = totals.tolist()
         require(
             counted == tokens,
             f"At step {step + 1} the workers' sum has {counted:g} answer tokens, not {tokens}. Train with workers=1.",
         )
         require(
-            math.isfinite(mean),
-            f"The loss at step {step + 1} is not finite. Lower model.finetune.learning_rate, or use a wider "
-            "model.dtype.",
+            fingerprints == peers.size * self.fingerprint,
+            f"The workers loaded different weights from {self.job.source.location}. Give every node the same copy.",
         )
-        self._update()
+        require(math.isfinite(mean), f"The loss at step {step + 1} is not finite. {_NOT_FINITE}")
+        self._update(step)
         return mean
 
     def _pairs(self, step: int) -> list[Example]:
@@ -146,10 +150,12 @@ class AdapterTrainer:
             for weight, total in zip(weights, bucket.split([weight.numel() for weight in weights]), strict=True):
                 weight.grad = total.view_as(weight).to(weight.device)
 
-    def _update(self) -> None:
+    def _update(self, step: int) -> None:
         scale = self.scaler.get_scale()
         self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.weights, _MOST_NORM)
+        norm = torch.nn.utils.clip_grad_norm_(self.weights, _MOST_NORM)
+        sound = self.scaler.is_enabled() or math.isfinite(norm)  # The scaler skips such a step by itself.
+        require(sound, f"The gradient at step {step + 1} is not finite. {_NOT_FINITE}")
         self.scaler.step(self.optimizer)
         self.scaler.update()
         if self.scaler.get_scale() >= scale:  # It falls when float16 overflowed, and the update was skipped.
@@ -199,6 +205,15 @@ def _with_new_adapter(job: TrainingJob, device: str, largest_share: int) -> Any:
     if config.checkpoints(job.shape.parameters, largest_share, longest):
         tuned.activation_checkpointing_enable({"use_reentrant": False})
     return tuned.train()
+
+
+def _fingerprint(model: Any) -> int:
+    """Each node has its own copy of a model's folder. The number has 40 bits, so that sums in float64 are exact."""
+    digest = hashlib.blake2b(digest_size=5)
+    for weight in model.parameters():
+        stride = weight.numel() // _SAMPLED | 1  # It is odd, or it would meet only a few columns.
+        digest.update(weight.detach().flatten()[::stride].float().cpu().numpy().tobytes())
+    return int.from_bytes(digest.digest())
 
 
 def batch_of(pairs: Sequence[Example]) -> dict[str, torch.Tensor]:

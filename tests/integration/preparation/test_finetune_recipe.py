@@ -199,6 +199,23 @@ def test_a_sum_that_leaves_a_worker_out_is_refused(tmp_path):
         _ = model_of(tmp_path, Threads(2, summed=slice(1))).adapter
 
 
+def test_workers_with_different_copies_of_the_model_are_refused(tmp_path, monkeypatch):
+    model = model_of(tmp_path, Threads(2))
+    copies = [load_model(model.source.location, "float32", "cpu") for _ in range(2)]
+    copies[1].model.layers[1].mlp.up_proj.weight.data *= 1.001
+    monkeypatch.setattr("pain_cluster.preparation.trainer.load_model", lambda *_: copies.pop())
+    with pytest.raises(Refusal, match="The workers loaded different weights"):
+        _ = model.adapter
+
+
+def test_a_last_gradient_that_is_not_finite_is_refused(tmp_path):
+    """No later loss would show it."""
+    trainer = AdapterTrainer(model_of(tmp_path, pairs=PAIRS[:4], epochs=1).finetune, "cpu", {})
+    trainer.weights[0].register_hook(lambda gradient: gradient + torch.inf)
+    with pytest.raises(Refusal, match="The gradient at step 1 is not finite"):
+        trainer.run(lambda *_: None)
+
+
 @pytest.mark.parametrize(("state", "why"), [(b'{"version": 3}', "by a newer"), (b"{", "is damaged")])
 def test_a_checkpoint_that_cannot_be_read_is_named(tmp_path, state, why):
     write_checkpoint(tmp_path / "a.checkpoint", {STATE: np.frombuffer(state, np.uint8)})
