@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from vllm.config import CompilationMode
 from vllm.model_executor.layers import utils as layer_utils
+from vllm.model_executor.layers import vocab_parallel_embedding
 
 from pain_cluster.engines.vllm.cpu import kernels
 
@@ -24,7 +25,8 @@ class TorchCpuWorker(CPUWorker):
 
             # This pass only rewrites CUDA operators, and fails where they don't exist.
             FixFunctionalizationPass.__call__ = lambda self, graph: None
-        layer_utils.dispatch_cpu_unquantized_gemm = self.choose_product
+        for module in (layer_utils, vocab_parallel_embedding):
+            module.dispatch_cpu_unquantized_gemm = self.choose_product  # type: ignore[attr-defined]
         super().init_device()
 
     def choose_product(self, layer: Any, remove_weight: bool) -> None:
@@ -33,7 +35,9 @@ class TorchCpuWorker(CPUWorker):
         if not (self.pack_weights and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()):
             layer.cpu_linear = torch.nn.functional.linear
             return
+        if not remove_weight:  # The output layer's may be the embeddings too, and isn't worth a second copy.
+            layer.cpu_linear = lambda x, weight, bias: torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+            return
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, 256)
         layer.cpu_linear = lambda x, _, bias: torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
-        if remove_weight:
-            layer.weight = torch.nn.Parameter(weight.new_empty(0), requires_grad=False)
+        layer.weight = torch.nn.Parameter(weight.new_empty(0), requires_grad=False)
