@@ -1,5 +1,6 @@
 """The benchmark's counts, and its way of taking turns. No test here depends on a time."""
 
+import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -14,9 +15,12 @@ from jobs.shared.settings import settings_for
 from pain_cluster import Ablate
 from pain_cluster.bench import work, workloads
 from pain_cluster.bench.config import BenchConfig
+from pain_cluster.bench.engine_figures import share_parting
+from pain_cluster.bench.release import COMMIT
 from pain_cluster.bench.side_by_side import SideBySide
 from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.engines.request import Request, Span
+from pain_cluster.files import ROOT
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.settings import ClusterConfig
 
@@ -38,6 +42,20 @@ def test_the_floor_counts_positions_that_differ_in_tokens_or_in_steering_so_far(
     assert work.uncached(dict.fromkeys(requests, 3)) == 4 * 40 + 50 + 33 + 6 * 2
     # Each steered request has a schedule of its own, and the others share whole blocks.
     assert work.salted(dict.fromkeys(requests, 1)) == 3 * 40 + 40 + (50 - 32) + (33 - 16)
+
+
+def test_the_layered_floor_sets_requests_apart_only_above_their_steering():
+    plain = Request(tuple(range(40)), 8)
+    steered = [plain._replace(spans=(Span(10, 48, "a", strength),)) for strength in (1.0, 2.0)]
+    assert work.layered_floor([plain, *steered], layer=2, depth=4) == (3 * 40 + 100) / 4
+    assert work.layered_floor([plain, *steered], layer=3, depth=4) == 40
+    ablated = plain._replace(interventions=(Ablate([1.0, 0.0], [0, 3]),))
+    assert work.layered_floor([plain, *steered, ablated], layer=2, depth=4) == (40 + 2 * 80 + 140) / 4
+
+
+def test_a_group_parts_at_once_if_its_first_answers_differ_at_that_strength():
+    answers = {(1.0, "g", "a"): ["x", "x"], (1.0, "g", "b"): ["x", "y"], (2.0, "g", "a"): ["x"], (2.0, "g", "b"): ["y"]}
+    assert share_parting(answers) == 0.5
 
 
 @pytest.mark.parametrize(("cache", "counted"), [("off", work.uncached), ("salted", work.salted)])
@@ -62,7 +80,15 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
 
     monkeypatch.setattr(workloads, "_PRODUCT_STEPS", 1)
     monkeypatch.setattr(workloads, "_PRODUCTS_A_STEP", 1)
-    config = settings_for("bench", BenchConfig, [*CASE, "reference_batches=[2]", "layer_rounds=3"])
+    # A shallow clone or a source archive lacks the release.
+    has_release = not subprocess.run(["git", "-C", ROOT, "cat-file", "-e", COMMIT], capture_output=True).returncode
+    settings = [
+        f"parts=[ours,baselines,sharing{',release' * has_release}]",
+        "strengths=[1,2]",
+        "reference_batches=[2]",
+        "layer_rounds=3",
+    ]
+    config = settings_for("bench", BenchConfig, [*CASE, *settings, f"cache={tmp_path}"])
     bench = SideBySide(
         config, Model(config.model, ButtonMaterials(config.materials), tmp_path, Here()), 1, one_after_another
     )
@@ -70,7 +96,12 @@ def test_every_set_up_gets_its_row_and_ours_stays_near_the_floor(tmp_path, monke
     rows = ["ours", "vLLM, cache salted by the schedule", "vLLM, prefix cache off"]
     rows += ["reference at batch size 2, the paper's method"]
     ours, salted, off, reference = (figures[row]["positions over the floor"] for row in rows)
-    assert 1 <= ours <= 1.2 and ours < salted < off <= reference
+    assert ours < 1 < salted < off <= reference
+    assert 1 <= figures["ours"]["positions over the layered floor"] <= 1.08
+    for other in map(figures.get, ["ours, with no rows shared", *["the first release"] * has_release]):
+        assert other["positions over the floor"] > 1
+        assert other["share of tests with our answers"] == 1
+        assert 0 < other["host's ms a test, outside the runner"] < other["host's ms a test, outside the model"]
     assert figures["ours"]["ours is faster by"] == pytest.approx(1)
     layer = figures["vLLM with no steering layer"]
     assert layer["its 95% interval, from"] < layer["its 95% interval, to"]

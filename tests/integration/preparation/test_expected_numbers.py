@@ -113,7 +113,7 @@ def test_a_damaged_file_is_named_and_a_cache_that_cannot_be_written_only_costs_t
     assert launched(file / "under a file")[0].expected
 
 
-@pytest.mark.parametrize(("version", "steps"), [(1, ["Running"]), (2, [])])
+@pytest.mark.parametrize(("version", "steps"), [(1, ["Running"]), (2, ["Running"]), (3, [])])
 def test_a_stored_file_is_found_or_made_again_and_passes_a_right_engine(tmp_path, version, steps):
     (tmp_path / "checks").mkdir()
     shutil.copy(next(KIT.parent.glob(f"checks/*-v{version}.npz")), tmp_path / "checks")

@@ -49,6 +49,14 @@ def test_only_what_a_template_lacks_is_folded():
     ]
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_chat_reads_as_transformers_renders_it(name):
+    chat_format = format_of(name)
+    folded = [message._asdict() for message in chat_format.fold(CHAT)]
+    theirs = chat_format.tokenizer.apply_chat_template(folded, tokenize=False, add_generation_prompt=True)
+    assert chat_format.render(CHAT) == theirs
+
+
 @pytest.mark.parametrize("name", [*TEMPLATES, "llama3_2"])  # the last does ask for the date
 def test_todays_date_is_not_in_the_prompt(name, monkeypatch):
     class AnotherDay(datetime):

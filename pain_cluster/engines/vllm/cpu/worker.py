@@ -36,7 +36,9 @@ class TorchCpuWorker(CPUWorker):
             layer.cpu_linear = torch.nn.functional.linear
             return
         if not remove_weight:  # The output layer's may be the embeddings too, and isn't worth a second copy.
-            layer.cpu_linear = lambda x, weight, bias: torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+            layer.cpu_linear = lambda x, weight, bias: torch.ops.mkldnn._linear_pointwise(
+                x, weight, bias, "none", [], ""
+            )
             return
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, 256)
         layer.cpu_linear = lambda x, _, bias: torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
