@@ -6,8 +6,8 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 from unittest import mock
 
@@ -15,6 +15,7 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from actors import ray_internals
+from actors.downloads import Downloads
 from actors.environment import WORKER_HOOK, private_home, use_threads
 from actors.services import LateServices, announce_dashboard
 from actors.watchdog import watch_ray
@@ -22,11 +23,14 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal, require
 from pain_cluster.models.shape import Shape
 from pain_cluster.running.hardware import GIB, Hardware, gpus_here, hardware_here, ranks_for
+from pain_cluster.running.progress import Display, Timeline, as_lines
 from pain_cluster.running.settings import ClusterConfig
 
 Result = TypeVar("Result")
 NODE_LABEL = "ray.io/node-id"
 _LOOK_SECONDS = 0.2
+# The phase that a step counts for, by the name of its function.
+_PHASE_OF = {"extract": "extraction", "expected_numbers": "loading"}
 _LOSSES = (
     ray.exceptions.WorkerCrashedError,
     ray.exceptions.NodeDiedError,
@@ -47,9 +51,13 @@ class Cluster(ExitStack):
 
     ends_with_ray = True
 
-    def __init__(self, config: ClusterConfig, say: Callable[[str], None] = print) -> None:
+    def __init__(
+        self, config: ClusterConfig, say: Callable[[str], None] = print, display: Display | None = None
+    ) -> None:
         super().__init__()
         self.config, self.say = config, say
+        self.timeline = Timeline(display or partial(as_lines, say))
+        self.downloads = Downloads(self.timeline, on_this_machine=config.name == "local")
         self.connected = False
         self._services: LateServices | None = None
         self.most_gpus = 0  # of any node seen, since an autoscaler ends idle nodes and starts them again
@@ -68,6 +76,7 @@ class Cluster(ExitStack):
         self.callback(ray.shutdown)
         context = self._start() if self.config.name == "local" else self._join()
         self.connected = True
+        self.callback(self.downloads.close)
         if self.ends_with_ray:
             watch_ray(self.say, closed)
         announce_dashboard(context.dashboard_url, self.say)
@@ -153,22 +162,22 @@ class Cluster(ExitStack):
         """Runs `function` as a Ray task, with as many GPUs as a model of that shape needs."""
         gpus = self.ranks(shape, dtype, EngineConfig())
         self.connect()
-        self.say(f"{doing}...")
-        return self._on_a_node(gpus, function, *args)
+        with self.phase(_PHASE_OF.get(function.__name__, "other"), doing):
+            return self._on_a_node(gpus, function, *args, needs_weights=True)
 
-    @contextmanager
-    def phase(self, name: str, doing: str) -> Iterator[Callable[[str], None]]:
+    def phase(self, name: str, doing: str) -> AbstractContextManager[Callable[..., None]]:
         """A part of the command that takes a while. It gives a function that is told how far the work has come."""
-        self.say(f"{doing}...")
-        yield lambda detail: self.say(f"{doing}: {detail}")
+        return self.timeline.phase(name, doing)
 
-    def _on_a_node(self, gpus: int, function: Callable[..., Result], *args: Any) -> Result:
+    def _on_a_node(self, gpus: int, function: Callable[..., Result], *args: Any, needs_weights: bool = False) -> Result:
         """Placed again when the fault is the node's, up to `cluster.attempts` times in all."""
         gpus = gpus if self.device == "cuda" else 0
         failed: list[str] = []
         while True:
             with self.place(gpus, self.avoiding(failed, gpus)) as place:
                 node = ray.util.placement_group_table(place.placement_group)["bundles_to_node_id"][0]
+                if needs_weights:
+                    self.downloads.start([node])
                 # One call a process, so that it gives its memory back. Ray's own retry would wait for a node for ever.
                 task = ray.remote(max_calls=1, max_retries=0, num_gpus=gpus)(_with_threads)
                 named = task.options(name=function.__name__, scheduling_strategy=place)

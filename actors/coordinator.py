@@ -73,6 +73,7 @@ class Coordinator:
 
         pool, status = WorkerPool(cluster, launch, workers, ranks, scheduler, start, standby), Status(self.tests)
         try:
+            pool.update(status)  # so that the workers' processes start beside the writer's
             while True:
                 status, _ = ray.get([scheduler.status.remote(), writer.ping.remote()])
                 require(status.error is None, str(status.error))

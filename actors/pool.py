@@ -98,6 +98,7 @@ class WorkerPool:
 
     def _start_worker(self, slot: WorkerSlot) -> None:
         if slot.place.wait(0.01):
+            self.cluster.downloads.start([slot.node])
             (bundle,) = slot.place.bundle_specs
             options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{slot.name}-{self.launch}"}
             worker = ray.remote(Worker).options(

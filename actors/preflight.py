@@ -51,6 +51,7 @@ class CheckedCluster:
         self.unready: set[str] = set()  # the nodes that failed the pre-flight
         self.shown: list[dict[str, str]] = []
         self.checked: list[Load] = []
+        self.ready_nodes: list[str] = []  # those that passed the latest pre-flight
 
     @property
     def device(self) -> str:
@@ -118,14 +119,14 @@ class CheckedCluster:
     def _check_nodes(self, needs: Needs, gpus: int) -> None:
         """A node that fails takes no work, since each step and each worker checks its own node again."""
         nodes = [node for node in self.cluster.nodes() if node.cpus and node.gpus >= gpus]
-        self.cluster.say(f"Checking {len(nodes)} node(s)...")
         addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
-        faults = []
-        with ExitStack() as stack:
+        faults, self.ready_nodes = [], []
+        with self.cluster.phase("checks", f"Checking {len(nodes)} node(s)"), ExitStack() as stack:
             deadline = time.monotonic() + self.cluster.config.wait_seconds
             for node, task in _start_on(nodes, needs, stack).items():
                 try:
                     self._wait_for(node, task, deadline)
+                    self.ready_nodes.append(node.id)
                 except Refusal as fault:
                     faults.append(f"{addresses[node.id]}: {fault}")
                     self.unready.add(node.id)

@@ -37,7 +37,7 @@ SERVICES = ("start_log_monitor", "start_monitor", "start_api_server")
 @contextmanager
 def without_services() -> Iterator[None]:
     """Within it `ray.init` leaves out what `start_services` starts. It has no option that doesn't wait for them."""
-    skipped = dict.fromkeys(SERVICES, lambda *_, **__: None)
+    skipped: dict[str, Any] = dict.fromkeys(SERVICES, lambda *_, **__: None)
     with mock.patch.multiple(node.Node, **skipped), _dashboard_is_installed():
         yield
 

@@ -16,7 +16,9 @@ class Scheduler:
         self.leases = Leases(chats, attempts, options.grains)
         self.totals = Status(planned=tests)
         self.heard_at: dict[str, float] = {}
-        self.under_way: dict[str, float] = {}
+        # By worker, in tests. Heartbeats and shards come in any order, so both counts are from the worker's start.
+        self.worked: dict[str, float] = {}
+        self.saved_of: Counter[str] = Counter()
         self.first_lease: float | None = None
         self.stopping = False
         self.metrics = Metrics(launch, options.gauges)
@@ -35,7 +37,7 @@ class Scheduler:
         if self.stopping or not self.leases.unfinished or worker not in self.leases.held:
             return Lease(stop=True)
         self.totals.loads += worker not in self.heard_at
-        self.heard_at[worker], self.under_way[worker] = time.monotonic(), heartbeat.under_way
+        self.heard_at[worker], self.worked[worker] = time.monotonic(), heartbeat.handed_in + heartbeat.under_way
         for failure in heartbeat.failures:
             self.leases.fail(worker, [failure.unit], failure.error)
         units = self.leases.lease(worker, heartbeat.busy) if heartbeat.wants_more else []
@@ -49,6 +51,7 @@ class Scheduler:
     def saved(
         self, units: list[Unit], tests: int, positions: int, asked: int, tally: Counter[tuple[int, str, str]]
     ) -> None:
+        self.saved_of.update({worker: tests for worker, held in self.leases.held.items() if held.intersection(units)})
         self.leases.done(units)
         self.totals.done += tests
         self.totals.positions += positions
@@ -62,7 +65,8 @@ class Scheduler:
     def status(self) -> Status:
         status, now = self.totals, time.monotonic()
         status.seconds = self.seconds()
-        status.under_way = min(sum(self.under_way[worker] for worker in self.heard_at), status.planned - status.done)
+        unsaved = sum(max(self.worked[worker] - self.saved_of[worker], 0) for worker in self.heard_at)
+        status.under_way, status.workers = min(unsaved, status.planned - status.done), len(self.leases.held)
         status.silence = {worker: now - when for worker, when in self.heard_at.items()}
         status.retries, status.failed = self.leases.retries, self.leases.failed
         status.finished = not self.leases.unfinished

@@ -58,6 +58,7 @@ class ClusterTraining:
         checkpoint = read_checkpoint(self.saved)
         taken, checkpoint = len(history_of(checkpoint)), ray.put(checkpoint)
         nodes = free_places(self.cluster, gpus, self.workers, self.job.most_workers, self.failed_nodes)
+        self.cluster.downloads.start(nodes)
         cores = {node.id: node.cpus for node in self.cluster.nodes()}
         threads = {node: max(int(cores.get(node, 1)) // count, 1) for node, count in Counter(nodes).items()}
         assignment = TrainingAssignment(self.job, self.cluster.device, self.needs, threads, checkpoint)

@@ -30,6 +30,8 @@ def fetch(config: FetchConfig) -> None:
 
     from jobs.shared.model_job import model_job
     from pain_cluster.running.disk import Weights, disk_fault
+    from pain_cluster.running.progress import Timeline
+    from pain_cluster.running.weights_download import fetch_weights
     from pain_cluster.saw import materials as saw
     from pain_cluster.saw.config import SawConfig
 
@@ -47,8 +49,10 @@ def fetch(config: FetchConfig) -> None:
         if config.weights:
             fault = disk_fault([Weights(model.source)])
             require(not fault, str(fault))
-            terminal.say("Fetching the weights...")
-            model.source.weights()
+            with Timeline(terminal.display).transfer("Fetching the weights") as update:
+                for fetched in fetch_weights(model.source):
+                    update(*fetched)
+                model.source.weights()  # which checks those that were here already
         terminal.say("Fetched and checked" + ("." if config.weights else ", but for the weights."))
         terminal.show({"models": HF_HUB_CACHE, "downloads": str(config.materials.source.folder())})
 

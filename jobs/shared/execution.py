@@ -1,7 +1,8 @@
 """Runs what some checked runs lack, and brings their folders up to date."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
@@ -18,6 +19,7 @@ from pain_cluster.results.identity import Identity
 from pain_cluster.running.growing import files_made_by, tests_left
 from pain_cluster.running.messages import Status
 from pain_cluster.running.plan import Plan
+from pain_cluster.running.progress import PHASES, tests_account, workers_account
 from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.running.study import Study
 
@@ -32,6 +34,7 @@ class PreparedRun:
     folder: RunFolder
     model: Model
     study: Study
+    seconds: Counter[str]  # by phase, of this launch so far
 
 
 def run_together(
@@ -50,21 +53,22 @@ def run_together(
     working = {study for chat in coordinator.chats for unit in chat for study in unit.studies}
     for i, run in enumerate(runs):
         _begin(run, cluster if i in working else None)
+
+    def on_status(status: Status) -> None:
+        nonlocal latest
+        latest = status
+        show(status)
+        for i, run in enumerate(runs):
+            if watch:
+                watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
+
     try:
         if coordinator.tests:
-            coordinator.spec = model.spec().serving(coordinator.studies)
-            cluster.connect()
-            with terminal.progress(coordinator.tests) as show:
-
-                def on_status(status: Status) -> None:
-                    nonlocal latest
-                    latest = status
-                    show(status)
-                    for i, run in enumerate(runs):
-                        if watch:
-                            watch(run.plan, {key[1:]: count for key, count in status.tally.items() if key[0] == i})
-
-                coordinator.run(cluster, config.workers, on_status)
+            with _timed(cluster, [runs[i] for i in working]):
+                coordinator.spec = model.spec().serving(coordinator.studies)
+                cluster.connect()
+                with _progress(cluster, coordinator.tests) as show:
+                    coordinator.run(cluster, config.workers, on_status)
     except (KeyboardInterrupt, Refusal):
         for i, run in enumerate(runs):
             with suppress(Refusal):  # the first cause is the one to report
@@ -73,6 +77,38 @@ def run_together(
         raise
     for i, run in enumerate(runs):
         _close(run, i, latest)
+
+
+@contextmanager
+def _timed(cluster: Cluster, runs: list[PreparedRun]) -> Iterator[None]:
+    """They share the work, so each gets all of its time."""
+    try:
+        yield
+    finally:
+        seconds = cluster.timeline.take()
+        for run in runs:
+            run.seconds.update(seconds)
+
+
+@contextmanager
+def _progress(cluster: Cluster, tests: int) -> Iterator[Callable[[Status], None]]:
+    """Loading gives way to the tests when the first worker has work."""
+    with ExitStack() as phase:
+        update = phase.enter_context(cluster.phase("loading", "Loading the model and checking its steering"))
+        loading = True
+
+        def show(status: Status) -> None:
+            nonlocal update, loading
+            if loading:
+                update(workers_account(status))
+            if loading and status.seconds:
+                phase.close()
+                update = phase.enter_context(cluster.phase("tests", f"Running {tests:,} test{'s' * (tests > 1)}"))
+                loading = False
+            if not loading:
+                update(*tests_account(status))
+
+        yield show
 
 
 def _holds_more(run: PreparedRun, terminal: Terminal) -> bool:
@@ -122,6 +158,9 @@ def _close(run: PreparedRun, study: int, status: Status) -> int:
     complete = saved.tests == run.plan.tests
     if complete and not folder.results_file.exists():
         folder.merge()
+    if run.seconds:
+        before = folder.description().get("phase_seconds", {})
+        folder.describe(phase_seconds={name: round(before.get(name, 0.0) + run.seconds[name], 3) for name in PHASES})
     folder.describe(
         complete=complete,
         tests=saved.tests,

@@ -10,6 +10,7 @@ from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.terminal import Terminal
 from pain_cluster.dry_run import checking, step
 from pain_cluster.engines.config import EngineConfig
+from pain_cluster.inputs.downloads import downloads_shown
 from pain_cluster.inputs.materials import Materials
 from pain_cluster.outputs import require_writable
 from pain_cluster.preparation.compute import Compute, NoCluster
@@ -38,7 +39,10 @@ def model_job(
     """
     terminal, cache = Terminal(), config.cache_folder
     log = cache / f"{name}.log"
-    cluster, loads = Cluster(config.cluster, terminal.say), [Load(config.model, engine)] if engine else []
+    cluster, loads = (
+        Cluster(config.cluster, terminal.say, terminal.display),
+        [Load(config.model, engine)] if engine else [],
+    )
     device = loads[0].forecast(config.cluster, known_device(cluster)) if loads else {}
     plan = config.summary() | device | work(config.model, config.materials, list(parts))
     terminal.plan({**plan, **facts, "log": str(log)})
@@ -62,7 +66,7 @@ def model_job(
             checked_model(NoCluster(known_device(cluster)))
         terminal.show(checks.summary())
         sys.exit()
-    with terminal.noise_to(log), cluster:
+    with terminal.noise_to(log), cluster, downloads_shown(cluster.timeline.transfer):
         # Otherwise the nodes are checked at the first step, since a command whose results are cached loads nothing.
         checked = CheckedCluster(cluster, loads, terminal.show, getattr(config, "workers", None))
         if downloads_adapter(config.model, config.materials):
@@ -70,4 +74,7 @@ def model_job(
             with checking(dry_run=False):  # a large download waits until all else has passed, the nodes included
                 checked_model(checked)
             checked.check(loads)
-        yield checked_model(checked), terminal
+        model = checked_model(checked)
+        if model.weights_folder is None:
+            cluster.downloads.expect(model.source)
+        yield model, terminal

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from jobs.shared.execution import PreparedRun, Watch, require_whole, run_togethe
 from jobs.shared.terminal import Terminal
 from jobs.shared.values import require_limits
 from pain_cluster.dry_run import checking, step
+from pain_cluster.inputs.downloads import downloads_shown
 from pain_cluster.models.unpacking import node_cache
 from pain_cluster.outputs import require_writable
 from pain_cluster.preparation.compute import Compute, NoCluster
@@ -46,7 +47,7 @@ def run_plans(
     for plan in plans:
         require_limits(plan.config)
     places = places_to_grow(plans, destinations(plans))
-    cluster = Cluster(config.cluster, terminal.say)
+    cluster = Cluster(config.cluster, terminal.say, terminal.display)
     device, printer = known_device(cluster, gpus), DirectionPrinter(plans, terminal)
     for plan, place in zip(plans, places, strict=True):
         forecast = Load(plan.config.model, plan.config.engine).forecast(config.cluster, device, gpus)
@@ -59,6 +60,7 @@ def run_plans(
     readable = [None if config.dry_run and folder in stored else folder for folder in folders]
     with ExitStack() as stack:
         stack.callback(cluster.close)
+        stack.enter_context(downloads_shown(cluster.timeline.transfer))
         with checking(config.dry_run) as checks:
             for plan, folder in zip(plans, folders, strict=True):
                 if folder not in stored:
@@ -77,8 +79,10 @@ def run_plans(
             if not config.dry_run and (device or large):  # otherwise mistakes are found before the cluster is joined
                 checked.admit(unfinished)
             working = [plan for plan, load in zip(plans, loads, strict=True) if load in unfinished]
-            standby = _standby(working[0], cluster) if working and device == "cpu" else None
-            models = _checked_models(plans, loads, readable, NoCluster(device) if config.dry_run else checked, device)
+            with nullcontext() if config.dry_run else cluster.phase("checks", "Checking the model and the experiment"):
+                standby = _standby(working[0], cluster) if working and device == "cpu" else None
+                compute = NoCluster(device) if config.dry_run else checked
+                models = _checked_models(plans, loads, readable, compute, device)
         if config.dry_run:
             terminal.show(checks.summary())
             show_estimates(plans, models, left, cluster, terminal, gpus, nodes)
@@ -98,11 +102,14 @@ def run_plans(
         show_estimates(plans, models, left, cluster, terminal)
         by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
         for plan, folder, model in zip(plans, folders, models, strict=True):
-            run = PreparedRun(plan, folder, model, plan.study(model))
+            cluster.downloads.expect(model.source, _nodes_for(plan, checked) if plan in working else ())
+            study = plan.study(model)
             printer.prepared(plan, model)
+            run = PreparedRun(plan, folder, model, study, cluster.timeline.take())
             folder.require_identity(plan.identity)
             by_engine[model.bare_spec().key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in by_engine.values():
+            cluster.downloads.expect(runs[0].model.source, _nodes_for(runs[0].plan, checked))
             run_together(runs, cluster, terminal, watch, standby)
     require_whole(folders)
     for place in places:
@@ -117,7 +124,13 @@ def _standby(plan: Plan, cluster: Cluster) -> Standby | None:
     if config.dry_run or cluster.config.name != "local" or "torch" in sys.modules:
         return None
     cluster.connect_quietly()
-    return Standby(config.engine.name, config.workers)
+    return Standby(config.engine.name, config.workers) if cluster.connected else None
+
+
+def _nodes_for(plan: Plan, checked: CheckedCluster) -> list[str]:
+    """Those that are sure to get a worker. With fewer workers than nodes, that isn't known until they are placed."""
+    nodes = checked.ready_nodes
+    return nodes if (plan.config.workers or len(nodes)) >= len(nodes) else []
 
 
 def _folder_at(place: str, terminal: Terminal) -> RunFolder:

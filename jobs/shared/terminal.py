@@ -2,20 +2,19 @@
 
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
 
 from pain_cluster.errors import refusing
-from pain_cluster.running.messages import Status
+from pain_cluster.running.progress import Activity, as_lines
 from pain_cluster.stats.wording import printable
-
-_PLAIN_LINE_SECONDS = 20  # between progress lines where there is no terminal to redraw
 
 
 class Terminal:
@@ -57,29 +56,23 @@ class Terminal:
                 os.close(original)
 
     @contextmanager
-    def progress(self, tests: int) -> Iterator[Callable[[Status], None]]:
-        columns = BarColumn(24), TextColumn("{task.description}")
-        live = self.console.is_terminal
-        bar = Progress(*columns, console=self.console, redirect_stdout=False, redirect_stderr=False, disable=not live)
-        task, last_line = bar.add_task("", total=tests), -_PLAIN_LINE_SECONDS
-
-        def update(status: Status) -> None:
-            nonlocal last_line
-            bar.update(task, completed=status.done + status.under_way, description=_account(status))
-            if not live and (status.finished or time.monotonic() - last_line > _PLAIN_LINE_SECONDS):
-                last_line = int(time.monotonic())
-                self.say(_account(status))
-
-        with bar:
-            yield update
+    def display(self, activity: Activity) -> Iterator[None]:
+        """One line that is redrawn on a terminal, and a line now and then anywhere else."""
+        if not self.console.is_interactive:
+            with as_lines(self.say, activity):
+                yield
+            return
+        drawn = partial(_drawn, activity)
+        with Live(
+            console=self.console, get_renderable=drawn, transient=True, redirect_stdout=False, redirect_stderr=False
+        ):
+            yield
+        self.say(activity.line(ended=True))
 
 
-def _account(status: Status) -> str:
-    if not status.seconds:
-        return "Loading the model and checking its steering..."
-    worth, rate = status.done + status.under_way, status.tests_per_second
-    left = timedelta(seconds=round((status.planned - worth) / rate)) if rate else "?"
-    return f"{worth / status.planned:4.0%}  {status.done:,}/{status.planned:,} saved  {rate:.3g} tests/s  {left} left"
+def _drawn(activity: Activity) -> RenderableType:
+    line = Text(printable(activity.line()))
+    return line if activity.share is None else Group(line, ProgressBar(1, activity.share, width=40))
 
 
 def _flush() -> None:

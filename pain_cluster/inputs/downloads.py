@@ -6,6 +6,9 @@ import os
 import shutil
 import tarfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +25,19 @@ from pain_cluster.outputs import require_writable
 
 _OFFLINE = "On a machine that is offline, run `python -m jobs.fetch` elsewhere first."
 _LARGEST_ARCHIVE = 16 << 30  # unpacked; the 72B adapter is under 2 GiB
+# It takes what is being done, and gives a function that is told the bytes so far and in all.
+Transfer = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+_TRANSFER: ContextVar[Transfer | None] = ContextVar("transfer", default=None)
+
+
+@contextmanager
+def downloads_shown(transfer: Transfer) -> Iterator[None]:
+    """Within it, the download of an adapter tells `transfer` how far it has come. The other files are small."""
+    token = _TRANSFER.set(transfer)
+    try:
+        yield
+    finally:
+        _TRANSFER.reset(token)
 
 
 @dataclass
@@ -82,7 +98,9 @@ def fetch_adapter(paper_name: str, source: PaperSource) -> Path:
     if is_checking() and not (archive.exists() and folder.exists()):  # it is large, so other checks come first
         _require_room(archive)
         raise Postponed(DOWNLOAD)
-    unpacked(_download(url, archive, sha256, source), folder)
+    transfer = None if archive.exists() else _TRANSFER.get()
+    with transfer("Downloading the paper's adapter") if transfer else nullcontext() as update:
+        unpacked(_download(url, archive, sha256, source, _ByteCount(update) if update else None), folder)
     # Not deeper, where a trainer leaves its checkpoints.
     found = [*folder.glob("adapter_config.json"), *folder.glob("*/adapter_config.json")]
     require(len(found) == 1, f"{archive} holds {len(found)} adapters at its top, not one.")
@@ -93,7 +111,32 @@ def _require_room(file: Path) -> None:
     require_writable("materials.source.cache", file.parent, file.name)
 
 
-def _download(url: str, file: Path, sha256: str | None, source: PaperSource) -> Path:
+class _ByteCount:
+    """What pooch asks of a progress bar. It sets `total` at each try, and resets the bar to fill it at the end."""
+
+    def __init__(self, tell: Callable[[int, int], None]) -> None:
+        self._tell, self._held, self._total = tell, 0, 0
+
+    @property
+    def total(self) -> int:
+        return self._total
+
+    @total.setter
+    def total(self, total: int) -> None:
+        self._held, self._total = 0, total
+
+    def update(self, count: int) -> None:
+        self._held += count
+        self._tell(min(self._held, self._total or self._held), self._total)
+
+    def reset(self) -> None:
+        self._held = 0 if self._total else self._held
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+def _download(url: str, file: Path, sha256: str | None, source: PaperSource, count: _ByteCount | None = None) -> Path:
     import pooch
 
     if not (held := os.access(file, os.R_OK)):
@@ -103,18 +146,18 @@ def _download(url: str, file: Path, sha256: str | None, source: PaperSource) -> 
             return file
         raise Postponed(DOWNLOAD)
     pooch.get_logger().setLevel(logging.WARNING)
-    registry, urls = {file.name: sha256}, {file.name: url}
+    registry, urls, get = {file.name: sha256}, {file.name: url}, partial(_get, count)
     with refusing(f"{url} is not the pinned file", ValueError), refusing(f"Can't fetch {url}", advice=_OFFLINE):
         file.parent.mkdir(parents=True, exist_ok=True)
-        pooch.Pooch(file.parent, "", registry, urls, retry_if_failed=source.retries).fetch(file.name, downloader=_get)
+        pooch.Pooch(file.parent, "", registry, urls, retry_if_failed=source.retries).fetch(file.name, downloader=get)
     return file
 
 
-def _get(url: str, scratch: str, fetcher: Any) -> None:
+def _get(count: _ByteCount | None, url: str, scratch: str, fetcher: Any) -> None:
     import pooch
 
     Path(scratch).unlink()  # pooch made it private; made again, it follows the umask
-    pooch.HTTPDownloader()(url, scratch, fetcher)
+    pooch.HTTPDownloader(progressbar=count or False)(url, scratch, fetcher)
 
 
 def unpacked(archive: Path, folder: Path) -> Path:

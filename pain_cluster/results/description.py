@@ -11,7 +11,10 @@ from pain_cluster.results import version_1
 
 FORMAT_VERSION = 2
 # These have no checksum: no count is taken from them, and people blank out their paths before they share a run.
-_PROGRESS = ("complete", "tests", "tokens_computed", "run_seconds", "model_loads", "failed", "versions", "hardware")
+_PROGRESS = (
+    *("complete", "tests", "tokens_computed", "run_seconds", "phase_seconds"),
+    *("model_loads", "failed", "versions", "hardware"),
+)
 _PATHS = (
     *("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials"),
     *("sentences", "prompts", "texts"),
@@ -19,7 +22,7 @@ _PATHS = (
 _KEYS = (
     {"experiment": str, "identity": dict, "settings": {"materials?": dict}, "planned": int, "complete?": bool}
     | {"tests?": int, "tokens_computed?": int, "run_seconds?": float, "model_loads?": int}
-    | {"failed?": [{"group": str, "error": str}]}
+    | {"failed?": [{"group": str, "error": str}], "phase_seconds?": {str: float}}
 )
 _NEW_KEYS = {
     "earlier_identities": [str],  # hashes of those that the run had before it grew

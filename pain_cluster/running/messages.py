@@ -39,6 +39,7 @@ class Heartbeat(NamedTuple):
     wants_more: bool
     under_way: float = 0.0
     failures: tuple[Failure, ...] = ()
+    handed_in: int = 0  # tests that it has sent to the writer so far
 
 
 class Lease(NamedTuple):
@@ -77,6 +78,7 @@ class Status:
     tally: Counter[tuple[int, str, str]] = field(default_factory=Counter)  # by (study, arm, what)
     failed: dict[Unit, str] = field(default_factory=dict)
     silence: dict[str, float] = field(default_factory=dict)  # seconds since each loaded worker's last heartbeat
+    workers: int = 0  # with those that are still loading
     loads: int = 0
     finished: bool = False
     error: str | None = None

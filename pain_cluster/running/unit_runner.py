@@ -71,7 +71,7 @@ class UnitRunner:
     def heartbeat(self) -> Heartbeat:
         """Each failure is reported once."""
         failures, self.failures = tuple(self.failures), []
-        return Heartbeat(self.busy, not self.backlog, self.under_way, failures)
+        return Heartbeat(self.busy, not self.backlog, self.under_way, failures, self.tests_done - self.tests_unsaved)
 
     def take_results(self) -> ResultBatch:
         rows: dict[int, list[Row]] = defaultdict(list)

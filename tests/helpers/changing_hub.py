@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
         if api:
             return self.send(200, json.dumps({"id": "/".join(parts[2:4]), "sha": commit}).encode())
         headers = {"X-Repo-Commit": commit, "ETag": f'"{_oid(files[name])}"', "Content-Length": sizes[name]}
+        if self.command == "GET" and name.endswith(".safetensors"):
+            hub.sends_weights.wait()
         return self.send(200, files[name], headers)
 
     do_HEAD = do_GET
@@ -58,6 +60,8 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.commits, self.sizes, self.asked = {}, {}, []
+        self.sends_weights = threading.Event()
+        self.sends_weights.set()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def commit(self, files):

@@ -40,7 +40,7 @@ def without_ray(run=KeyboardInterrupt):
 
     with (
         mock.patch.object(ClusterTraining, "run", train),
-        mock.patch.multiple(Cluster, call=call, connect=lambda _: None),
+        mock.patch.multiple(Cluster, call=call, connect=lambda _: None, connect_quietly=lambda _: None),
         mock.patch.object(Coordinator, "run", autospec=True, side_effect=run),
     ):
         yield steps

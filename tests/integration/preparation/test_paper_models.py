@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from unittest import mock
 
@@ -170,6 +171,7 @@ def test_two_workers_train_the_adapter_of_one_on_loopback_and_a_launch_finds_it(
     finetune = traced(command("finetune", *settings), tmp_path / "trace")
     done = subprocess.run(finetune, capture_output=True, text=True, timeout=600, env=os.environ | {"HOME": str(home)})
     assert done.returncode == 0 and "Training the adapter, 6 steps on 20 pairs" in done.stdout, done
+    assert re.search(r"20 pairs: step 6 of 6, loss \d+\.\d+, 2 workers \[took", done.stdout), done.stdout
     assert "Train" not in done.stderr + done.stdout.replace("Training", "") and not (home / "ray_results").exists()
 
     with without_ray(work_here) as steps:

@@ -81,6 +81,14 @@ def test_a_stored_sample_resumes(run, pilot):
     pilot.results_file.unlink()
     pilot.shards()[0].unlink()
     assert run(pilot.path).results_file.exists() and same_tests(pilot.path, before)
+    first = pilot.description()["phase_seconds"]
+    assert list(first) == ["download", "extraction", "fine-tune", "loading", "tests"] and first["loading"] > 0
+
+    pilot.describe(phase_seconds=first | {"fine-tune": 60.0, "loading": 1000.0})
+    pilot.results_file.unlink()
+    pilot.shards()[-1].unlink()
+    summed = run(pilot.path).description()["phase_seconds"]
+    assert summed["fine-tune"] == 60 and summed["loading"] > 1000
 
 
 @pytest.mark.parametrize("more", ["grid.kinds=[neutral,hostile]", "grid.pairs=[relief_vs_inert,zap_relief_vs_inert]"])

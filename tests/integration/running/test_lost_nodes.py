@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import ray
 import torch
+from changing_hub import Hub, files_of
 from ray.autoscaler.v2.instance_manager.config import NodeTypeConfig
 from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
 from ray.autoscaler.v2.sdk import get_cluster_resource_state, request_cluster_resources
@@ -28,6 +29,7 @@ from pain_cluster.errors import NodeFault, Refusal
 from pain_cluster.inputs.materials import Materials, MaterialsConfig
 from pain_cluster.models.adapter import WEIGHTS
 from pain_cluster.models.config import FinetuneConfig, ModelConfig
+from pain_cluster.models.source import ModelSource
 from pain_cluster.preparation.checkpoint import history_of, read_checkpoint
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
@@ -42,8 +44,11 @@ OUTAGE = "Hugging Face answered 503."
 
 @pytest.fixture(scope="module")
 def nodes():
-    with RayNodes() as nodes, nodes.joinable():
+    with Hub() as hub, RayNodes(env={"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0"}) as nodes, nodes.joinable():
+        threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
+        nodes.hub = hub
         yield nodes
+        hub.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +67,7 @@ def keep(nodes, cluster, count):
     for node in alive[count:]:
         node.kill()
     for _ in range(count - len(alive)):
-        nodes.add(cpus=2, gpus=2)
+        nodes.add(cpus=2, gpus=2, env={"HF_HUB_CACHE": str(nodes.folder / f"hub-{len(nodes.nodes)}")})
     until(lambda: len(cluster.nodes()) == 1 + count)
 
 
@@ -128,6 +133,27 @@ def test_a_step_that_one_node_cannot_do_goes_to_another(nodes, cluster, tmp_path
     keep(nodes, cluster, 2)
     assert call(cluster, fail_on_the_first_node, tmp_path / "log") == "done"
     assert len(visits(tmp_path / "log")) == 2
+
+
+def test_all_nodes_download_at_once_while_the_first_step_runs_on_one(nodes, cluster, monkeypatch):
+    keep(nodes, cluster, 2)
+    hub, timeline = nodes.hub, cluster.timeline
+    source = ModelSource("lab/tiny", hub.commit(files_of("qwen2")), is_folder=False)
+    monkeypatch.setattr(cluster.downloads, "source", None)
+    cluster.downloads.expect(source, [node.id for node in cluster.nodes() if node.gpus])
+    hub.sends_weights.clear()
+    timeline.take()
+    with ThreadPoolExecutor(1) as thread:
+        step = thread.submit(call, cluster, source.weights)
+        try:
+            until(lambda: len(hub.downloads(".safetensors")) == 2 and "0 of 2 nodes done" in timeline.download)
+            assert timeline.download.startswith("downloading the weights, 0.0 of 0.")
+        finally:
+            hub.sends_weights.set()
+        assert (step.result() / "model.safetensors").exists()
+    until(lambda: not timeline.download)
+    assert len(list(nodes.folder.glob("hub-*/*/snapshots/*/model.safetensors"))) == 2
+    assert len(hub.downloads(".safetensors")) == 2 and timeline.take()["download"] > 0
 
 
 def test_a_failed_download_leaves_out_only_its_node(nodes, cluster, tmp_path):

@@ -34,6 +34,7 @@ from pain_cluster.running.gpu_software import compiler_fault, driver_fault, kern
 from pain_cluster.running.hardware import GIB, Hardware, hardware_here
 from pain_cluster.running.preflight import Needs, shared_memory_fault
 from pain_cluster.running.settings import ClusterConfig
+from pain_cluster.running.weights_download import fetch_weights, has_weights
 
 MIB = 2**20
 WEIGHTS = "model.safetensors"
@@ -140,6 +141,22 @@ def test_the_disk_must_hold_only_what_is_still_to_fetch(hub, tmp_path):
     hub.commit(files_of("qwen2") | {"README.md": b"News."})
     with with_free(0):
         assert disk_fault([Weights(source), Weights(ModelSource.find("lab/tiny"))]) is None
+
+
+def test_a_download_counts_the_bytes_that_arrive_and_not_those_that_an_earlier_one_left(hub):
+    source, size = ModelSource.find("lab/tiny"), len(files_of("qwen2")[WEIGHTS])
+    blobs = source.small_files().parents[1] / "blobs"
+    (blobs / "a.left.incomplete").write_bytes(os.urandom(5000))
+    hub.sends_weights.clear()
+    try:
+        download = fetch_weights(source)
+        assert next(download) == (0, size) and not has_weights(source)
+        (blobs / "a.growing.incomplete").write_bytes(os.urandom(3000))
+        assert next(download) == (3000, size)
+    finally:
+        hub.sends_weights.set()
+    assert list(download)[-1] == (size, size)
+    assert has_weights(source) and not list(fetch_weights(source))
 
 
 def test_weights_that_cannot_be_fetched_must_be_there(hub, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """A commit on the Hub must not make a run that has begun train again, or be refused."""
 
+from unittest import mock
+
 import pytest
 from changing_hub import changing_hub, files_of
 from huggingface_hub import constants
@@ -80,7 +82,7 @@ def test_a_preset_trains_once_and_its_record_stays_as_it_was(hub, tmp_path):
     hub.commit(files_of("qwen2") | {"README.md": b"News."})
     plan = buttons(*settings)
     assert interrupted(plan) == ({hub.first}, [])
-    assert [run.description() for run in runs(tmp_path)] == [before]
+    assert [run.description() for run in runs(tmp_path)] == [before | {"phase_seconds": mock.ANY}]
     assert "model.revision" not in departures(plan.config)
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -25,6 +26,15 @@ def test_a_launch_gives_the_published_codes_results_under_the_declared_schema(fo
     description = folder.description()
     assert (description["complete"], description["tests"], description["failed"]) == (True, 648, [])
     assert description["tokens_computed"] > 0 < description["run_seconds"]
+    assert [name for name, seconds in description["phase_seconds"].items() if seconds] == ["loading", "tests"]
+
+
+def test_a_launch_tells_a_log_file_of_each_phase(qwen2_run):
+    printed = qwen2_run.with_suffix(".txt").read_text()
+    assert re.search(r"steering: 1 of 1 worker ready \[took \d+:\d\d\]\nRunning 648 tests\.\.\.", printed)
+    assert "\x1b" not in printed
+    shares = [int(share) for share in re.findall(r"Running 648 tests: (\d+)% done", printed)]
+    assert shares == sorted(shares) and shares[-1] == 100
 
 
 def test_a_whole_run_is_merged_again_without_starting_ray(folder):

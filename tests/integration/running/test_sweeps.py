@@ -37,6 +37,7 @@ def test_a_sweep_equals_separate_runs_with_one_load_and_one_pain_off(sweep):
             assert close(rows_in(sweep / f"s{strength}"), rows_of(study, engine))
     first, *others = (RunFolder(sweep / f"s{strength}").description() for strength in STRENGTHS)
     assert first["model_loads"] == 1
+    assert all(other["phase_seconds"]["tests"] == first["phase_seconds"]["tests"] > 0 for other in others)
     assert (sweep / "s0.5" / "launch.log").read_text().count("Model loading took") == 1
     assert all(other["tokens_computed"] < 0.8 * first["tokens_computed"] for other in others)
 
