@@ -12,6 +12,7 @@ from typing import Any
 
 from pain_cluster.bench.workloads import Measurement, Timing, Workload, answers_in
 from pain_cluster.errors import Refusal, require
+from pain_cluster.files import ROOT
 
 COMMIT = "8416172"
 
@@ -19,7 +20,7 @@ COMMIT = "8416172"
 @contextmanager
 def release_source() -> Iterator[Path]:
     """A folder with the release's code, from this clone's history."""
-    archive = subprocess.run(["git", "-C", str(Path(__file__).parents[2]), "archive", COMMIT], capture_output=True)
+    archive = subprocess.run(["git", "-C", str(ROOT), "archive", COMMIT], capture_output=True)
     require(not archive.returncode, f"Timing the first release needs a git clone that has its commit, {COMMIT}.")
     with tempfile.TemporaryDirectory(prefix="pain-cluster-") as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)

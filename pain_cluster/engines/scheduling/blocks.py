@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pain_cluster.engines.config import BLOCK
-from pain_cluster.engines.scheduling.sequence import TokenSequence
+from pain_cluster.engines.scheduling.sequence import NO_SLOTS, TokenSequence
 
 
 def blocks_of(slots: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ class KvBlocks:
     def evict(self, sequence: TokenSequence) -> None:
         del self.ended[sequence]
         self._release(blocks_of(sequence.slots))
-        sequence.slots = sequence.slots[:0]
+        sequence.slots = NO_SLOTS
         self.on_evicted(sequence)
 
     def _release(self, blocks: np.ndarray) -> None:

@@ -12,12 +12,11 @@ from pain_cluster.engines.config import BLOCK
 from pain_cluster.engines.scheduling.blocks import KvBlocks
 from pain_cluster.engines.scheduling.index import PrefixIndex
 from pain_cluster.engines.scheduling.keys import PositionKeys
-from pain_cluster.engines.scheduling.sequence import Copy, TokenSequence, Window
+from pain_cluster.engines.scheduling.sequence import NO_SLOTS, Copy, TokenSequence, Window
 from pain_cluster.engines.scheduling.shared_rows import LowerLayers, SharedRows
 
 _MOST_ENDED = 4096  # sequences, each of which holds some 20 KB on the host
 _MOST_STATES = 100_000
-_NO_SLOTS = np.zeros(0, np.int64)
 
 
 class StepSettings(NamedTuple):
@@ -146,7 +145,7 @@ class StepScheduler:
         if source and continues and cached == common and self.settings.share_rows:
             slots = self.blocks.take_over(source, len(keys))
         else:
-            slots = self.blocks.allocate(source.slots[:whole] if source else _NO_SLOTS, len(keys))
+            slots = self.blocks.allocate(source.slots[:whole] if source else NO_SLOTS, len(keys))
             # Making room may have evicted the source.
             if slots is not None and source and self.settings.share_rows and whole < cached <= len(source.slots):
                 copy = Copy(source.slots[whole:cached], slots[whole:cached])

@@ -7,6 +7,8 @@ import numpy as np
 
 from pain_cluster.engines.request import Request
 
+NO_SLOTS = np.zeros(0, np.int64)
+
 
 @dataclass(eq=False, slots=True)
 class TokenSequence:

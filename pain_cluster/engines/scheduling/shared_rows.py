@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pain_cluster.engines.scheduling.index import PrefixIndex
-from pain_cluster.engines.scheduling.sequence import Copy, TokenSequence, Window
+from pain_cluster.engines.scheduling.sequence import NO_SLOTS, Copy, TokenSequence, Window
 
 _NEVER = -(2**62)
 
@@ -72,7 +72,7 @@ class LowerLayers:
             own = sequence.slots[start:end]
             slots.append(own)
             sources = self._sources(sequence, start, end - keep_last, oldest)
-            if count := 0 if sources is None else len(sources):
+            if count := len(sources):
                 lower.append(Copy(sources, own[:count]))
                 self.serials[own[:count]] = self.serials[sources]
             if new := end - start - count:
@@ -87,13 +87,13 @@ class LowerLayers:
         copies = self._at_once(upper + lower), self._at_once(upper)
         return SharedRows(self.boundary, np.array(reused), ring, *copies, whole)
 
-    def _sources(self, sequence: TokenSequence, start: int, end: int, oldest: int) -> np.ndarray | None:
+    def _sources(self, sequence: TokenSequence, start: int, end: int, oldest: int) -> np.ndarray:
         """The slots in which others have the first of these positions."""
         read = sequence.request.read
         if not start < end <= sequence.known or (read and min(read.layers) < self.boundary):
-            return None
+            return NO_SLOTS
         if not (found := self.index.longest(sequence.lower_keys[:end], more_than=start)):
-            return None
+            return NO_SLOTS
         sources = found[0].slots[start : found[1]]
         lost = self.serials[sources] < oldest
         return sources[: lost.argmax()] if lost.any() else sources
@@ -101,7 +101,7 @@ class LowerLayers:
     def _at_once(self, copies: list[Copy]) -> Copy:
         """Joins the copies. One whose source is another's target goes back to the slot that is really written."""
         if not copies:
-            return Copy(np.zeros(0, np.int64), np.zeros(0, np.int64))
+            return Copy(NO_SLOTS, NO_SLOTS)
         sources, targets = map(np.concatenate, zip(*copies, strict=True))
         self.origins[targets] = sources
         while not np.array_equal(earlier := self.origins[sources], sources):
