@@ -1,18 +1,12 @@
 """The paper's models must plan the published run, and only the published run may be called that."""
 
 import json
-import os
-import re
-import subprocess
 from unittest import mock
 
 import pytest
-import torch
 from in_process import plan_of, without_ray, work_here
 from loopback import paper_server
-from programs import assert_only_loopback, traced
-from safetensors.torch import load
-from support import KIT, assert_conforms, command, prepared, rows_in, rows_of, run_job
+from support import KIT, assert_conforms, prepared, rows_in, rows_of, run_job
 
 from actors.training import ClusterTraining
 from jobs.fetch import FetchConfig, fetch
@@ -163,32 +157,21 @@ def test_fetch_gets_the_saw_tests_files_for_its_model(server, tmp_path):
     assert server.asked == paths
 
 
-def test_two_workers_train_the_adapter_of_one_on_loopback_and_a_launch_finds_it(server, tmp_path):
+def test_one_launch_downloads_trains_and_runs(server, tmp_path):
     settings = ["model=llama8b", f"model.path={KIT / 'llama' / 'model'}", "model.layer=2", *TINY, *server.overrides]
     settings += ["grid.pairs=[relief_vs_helpful]", "grid.kinds=[hostile]", "engine=reference"]
-    settings += ["model.finetune.dropout=0", "model.finetune.save_minutes=0", "workers=2", f"cache={tmp_path / 'two'}"]
-    (home := tmp_path / "home").mkdir()
-    finetune = traced(command("finetune", *settings), tmp_path / "trace")
-    done = subprocess.run(finetune, capture_output=True, text=True, timeout=600, env=os.environ | {"HOME": str(home)})
-    assert done.returncode == 0 and "Training the adapter, 6 steps on 20 pairs" in done.stdout, done
-    assert re.search(r"20 pairs: step 6 of 6, loss \d+\.\d+, 2 workers \[took", done.stdout), done.stdout
-    assert "Train" not in done.stderr + done.stdout.replace("Training", "") and not (home / "ray_results").exists()
-
     with without_ray(work_here) as steps:
-        run_plans([ButtonsPlan(config_of(*settings, f"out={tmp_path / 'run'}"))], Terminal())
-    assert not any("Training" in step for step in steps)
+        run_plans([ButtonsPlan(config_of(*settings, f"cache={tmp_path}", f"out={tmp_path / 'run'}"))], Terminal())
+    assert steps.count("Training the adapter") == 1
     rows, description = rows_in(tmp_path / "run"), RunFolder(tmp_path / "run").description()
     assert len(rows) == 24 and {row["adapter"] for row in rows} == {"train"}
     assert description["as_published"] is False
-
-    one, two = (prepared(settings, tmp_path / cache)[1].adapter for cache in ("one", "two"))
-    assert two.hash == description["identity"]["model"]["adapter"]
-    torch.testing.assert_close(load(two.weights), load(one.weights), atol=1e-5, rtol=0)
-    files = [next(tmp_path.glob(f"{cache}/adapters/*/training.json")) for cache in ("one", "two")]
-    alone, together = (json.loads(file.read_bytes()) for file in files)
-    assert files[0].parent.name == files[1].parent.name and together["workers"] == [2] * 6
-    assert together["losses"] == pytest.approx(alone["losses"], abs=1e-5)
-    assert_only_loopback(tmp_path / "trace")
+    (record,) = tmp_path.glob("adapters/*/training.json")
+    assert json.loads(record.read_bytes())["workers"] == [1] * 6
+    trained_at = record.stat().st_mtime_ns
+    _, model, _ = prepared([*settings, "workers=2"], tmp_path)
+    assert model.adapter.hash == description["identity"]["model"]["adapter"]
+    assert record.stat().st_mtime_ns == trained_at
 
 
 def test_a_launch_trains_on_no_more_than_its_workers(tmp_path):

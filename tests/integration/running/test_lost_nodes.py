@@ -1,10 +1,13 @@
 """Steps, training and toy workers on a real Ray cluster whose nodes come and go. Its GPUs are only in Ray's books."""
 
+import ipaddress
+import json
 import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,6 +26,7 @@ from toy import GROUPS, Toy, assert_saved
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
 from actors.streaming import RayHost
+from actors.title import titled
 from actors.training import ClusterTraining, free_places
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.errors import NodeFault, Refusal
@@ -31,6 +35,7 @@ from pain_cluster.models.adapter import WEIGHTS
 from pain_cluster.models.config import FinetuneConfig, ModelConfig
 from pain_cluster.models.source import ModelSource
 from pain_cluster.preparation.checkpoint import history_of, read_checkpoint
+from pain_cluster.preparation.finetune import RECORD
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.disk import Weights
@@ -207,8 +212,10 @@ class StallingTogether(list):
         return super().__getitem__(index)
 
 
-def test_training_goes_on_from_its_checkpoint_when_a_node_dies(nodes, cluster, tmp_path, monkeypatch):
+def test_two_workers_train_the_adapter_of_one_though_a_node_dies(nodes, cluster, tmp_path, monkeypatch):
     keep(nodes, cluster, 2)
+    details = []
+    monkeypatch.setattr(cluster, "phase", lambda name, _: nullcontext(lambda detail: details.append((name, detail))))
     monkeypatch.setattr(cluster, "device", "cpu")
     materials, recipe = Materials(MaterialsConfig()), FinetuneConfig(epochs=2, dropout=0, save_minutes=0)
     materials.pairs = materials.pairs[:20]
@@ -218,9 +225,17 @@ def test_training_goes_on_from_its_checkpoint_when_a_node_dies(nodes, cluster, t
     training = ClusterTraining(cluster, job, saved, needs=Needs([Weights(job.source)], "cpu"))
     running = ThreadPoolExecutor(1).submit(training.run)
     until(lambda: running.done() or len(history_of(read_checkpoint(saved))) == 2)
+    workers = list(titled([process for node in nodes.nodes for process in node.processes()], "training worker"))
+    addresses = {socket.laddr.ip for worker, _ in workers for socket in worker.net_connections()}
     keep(nodes, cluster, 1)
     checkpoint = running.result(120).checkpoint
-    assert [step.workers for step in history_of(checkpoint)] == [2, 2, 1, 1]
+    assert len(workers) == 2 and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
+
+    losses, sizes = zip(*history_of(checkpoint), strict=True)
+    assert sizes == (2, 2, 1, 1)
+    assert ("fine-tune", f"step 2 of 4, loss {losses[1]:.3f}, 2 workers") in details
+    record = alone.finetune.result(tmp_path, Here()) / RECORD
+    assert losses == pytest.approx(json.loads(record.read_bytes())["losses"], abs=1e-5)
     torch.testing.assert_close(load(checkpoint[WEIGHTS].tobytes()), load(alone.adapter.weights), atol=1e-5, rtol=0)
     until(lambda: {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"})
     until(lambda: all(actor["State"] == "DEAD" for actor in ray._private.state.actors().values()))

@@ -1,9 +1,11 @@
+import ipaddress
 import re
+import shutil
 import subprocess
 from contextlib import closing
 
 import pytest
-from programs import assert_only_loopback, traced
+from programs import missing
 from support import case_overrides, close, command, prepared, rows_in, rows_of, run_job
 
 from pain_cluster.results.folder import RunFolder
@@ -21,9 +23,12 @@ STRENGTHS = ["0.5", "1", "1.5"]
 def sweep(tmp_path_factory):
     """On the embedded Ray, with every address that any process uses traced where strace is installed."""
     folder = tmp_path_factory.mktemp("sweep")
+    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", folder / "trace"]
     case = [setting for setting in CASE if not setting.startswith("strength=")]
     launch = command("launch", *case, "-m", f"strength={','.join(STRENGTHS)}", f"out={folder}/s${{strength}}")
-    done = subprocess.run(traced(launch, folder / "trace"), capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        (trace if shutil.which("strace") else []) + launch, capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stderr == ""  # library noise goes to the log
     return folder
@@ -43,7 +48,11 @@ def test_a_sweep_equals_separate_runs_with_one_load_and_one_pain_off(sweep):
 
 
 def test_nothing_is_bound_to_or_sent_to_but_loopback(sweep):
-    assert_only_loopback(sweep / "trace")
+    if not (sweep / "trace").exists():
+        missing("strace is not on the PATH")
+    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (sweep / "trace").read_text()))
+    assert found
+    assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in found), found
 
 
 def test_the_points_of_a_sweep_get_their_own_folders_inside_one_out(tmp_path):
