@@ -1,6 +1,7 @@
 """Starting the embedded Ray or joining an existing one, and finding out what it has."""
 
 import logging
+import math
 import os
 import socket
 import threading
@@ -244,6 +245,11 @@ def _object_store_bytes() -> int:
 def reserve(gpus: int, selector: dict[str, str]) -> Any:
     """A placement group for one model. Until it is placed, an autoscaler sees it as demand."""
     return ray.util.placement_group([{"CPU": 1} | ({"GPU": gpus} if gpus else {})], bundle_label_selector=[selector])
+
+
+def placed_by(group: Any, deadline: float) -> bool:
+    """Ray drops the fraction of a second from a wait, and may look for room only once a second."""
+    return bool(group.wait(max(math.ceil(deadline - time.monotonic()), 0)))
 
 
 def other_than(nodes: Collection[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from actors.cluster import NODE_LABEL, Cluster, Node, cause_of, result_of
+from actors.cluster import NODE_LABEL, Cluster, Node, cause_of, placed_by, result_of
 from actors.training import ClusterTraining
 from pain_cluster.errors import Refusal, require
 from pain_cluster.models.config import DTYPE_BYTES
@@ -153,7 +153,7 @@ def _start_on(nodes: Sequence[Node], needs: Needs, stack: ExitStack) -> dict[Nod
     tasks, deadline = {}, time.monotonic() + _GPU_SECONDS
     task = ray.remote(max_calls=1, max_retries=0, num_cpus=0)(_preflight)
     for node in nodes:
-        has_gpu = node in places and places[node].wait(max(deadline - time.monotonic(), 0.01))
+        has_gpu = node in places and placed_by(places[node], deadline)
         where: Any = NodeAffinitySchedulingStrategy(node.id, False)
         if has_gpu:
             where = PlacementGroupSchedulingStrategy(places[node])

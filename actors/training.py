@@ -12,7 +12,7 @@ from typing import Any
 import ray
 
 from actors import ray_internals
-from actors.cluster import NODE_LABEL, Cluster, cause_of, reserve
+from actors.cluster import NODE_LABEL, Cluster, cause_of, placed_by, reserve
 from actors.training_supervisor import TrainingNews, TrainingSupervisor
 from actors.training_worker import TrainingAssignment
 from pain_cluster.engines.config import EngineConfig
@@ -130,6 +130,6 @@ def free_places(cluster: Cluster, gpus: int, wanted: int | None, most: int, fail
                 groups.append((node.id, reserve(gpus, {NODE_LABEL: node.id})))
                 stack.callback(ray.util.remove_placement_group, groups[-1][1])
         deadline = time.monotonic() + _FREE_SECONDS
-        free = Counter([first, *(node for node, group in groups if group.wait(max(deadline - time.monotonic(), 0.05)))])
+        free = Counter([first, *(node for node, group in groups if placed_by(group, deadline))])
     places = [(turn, node) for node, count in free.most_common() for turn in range(count)]
     return [node for _, node in (places if gpus else sorted(places))][:most]

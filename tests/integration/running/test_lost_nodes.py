@@ -188,16 +188,20 @@ def test_training_takes_every_free_gpu_and_fills_one_node_first(nodes, cluster):
     keep(nodes, cluster, 2)
     first, second = (node.id for node in cluster.nodes() if node.gpus)
 
-    def places(gpus=1, wanted=None, most=16, failed=()):
-        return sorted(Counter(free_places(cluster, gpus, wanted, most, failed)).values())
+    def chosen(gpus=1, wanted=None, most=16, failed=(), free=4):
+        until(lambda: ray.available_resources().get("CPU") == free)  # or Ray would look again only a second later
+        return free_places(cluster, gpus, wanted, most, failed)
+
+    def places(**options):
+        return sorted(Counter(chosen(**options)).values())
 
     assert places() == [2, 2] and places(gpus=2) == [1, 1]
     assert places(wanted=2) == [2] and places(most=3) == [1, 2]
     assert places(gpus=0) == places(gpus=0, wanted=2) == [1, 1]
-    assert free_places(cluster, 1, None, 16, [first]) == [second] * 2
+    assert chosen(failed=[first]) == [second] * 2
     assert places(failed=[first, second]) == [2]
     with cluster.place(1):  # as another job would
-        assert places() == [1, 2]
+        assert places(free=3) == [1, 2]
 
 
 class StallingTogether(list):
