@@ -20,9 +20,11 @@ VERSION = "0.35.0"
 _ON_CPU = "PAIN_CLUSTER_VLLM_ON_CPU"
 # vLLM imports these if it can, which takes seconds. They serve other media, clouds, tracing and GPU kernels.
 _UNUSED_ON_CPU = (
-    *("scipy", "cv2", "torchaudio", "torchcodec", "boto3", "opentelemetry.exporter"),
+    *("scipy", "scipy.signal", "cv2", "torchaudio", "torchcodec", "boto3", "opentelemetry.exporter"),
     *("ml_dtypes", "b12x", "triton_kernels"),
 )
+# It remembers having found these, and then imports them without asking again.
+_KNOWN_TO_TRANSFORMERS = ("scipy", "cv2", "torchaudio", "torchcodec")
 
 
 def cpu_platform() -> str | None:
@@ -96,7 +98,8 @@ def _quick_imports(unused: tuple[str, ...]) -> Iterator[None]:
 
 def _hide(modules: tuple[str, ...]) -> list[str]:
     """Makes importing them fail, unless they are imported already. Gives those that it hid."""
-    hidden = [name for name in modules if name not in sys.modules]
+    kept = _KNOWN_TO_TRANSFORMERS if "transformers" in sys.modules else ()
+    hidden = [name for name in modules if name not in sys.modules and name not in kept]
     for name in hidden:
         sys.modules[name] = None  # type: ignore[assignment]
     return hidden
