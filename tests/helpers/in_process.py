@@ -25,6 +25,25 @@ PILOT = [
 _engines = {}
 
 
+class _RememberingEngine:
+    """A request is a pure value, so one that an earlier launch made is not computed again."""
+
+    def __init__(self, engine):
+        self.engine, self.capacity, self.batch_size = engine, engine.capacity, engine.batch_size
+        self.replies, self.ready = {}, []
+
+    def submit(self, request):
+        if request in self.replies:
+            self.ready.append((request, self.replies[request]))
+        else:
+            self.engine.submit(request)
+
+    def step(self):
+        finished, self.ready = self.ready or self.engine.step(), []
+        self.replies.update(finished)
+        return finished
+
+
 @contextmanager
 def without_ray(run=KeyboardInterrupt):
     """By default Ctrl-C comes as the first workers start. It gives the steps that ran."""
@@ -55,7 +74,7 @@ def work_here(coordinator, *_):
     spec = coordinator.spec
     key = spec.key, coordinator.engine.name, frozenset(spec.directions), spec.max_length, spec.interventions
     if key not in _engines:
-        _engines[key] = spec.load(coordinator.engine, "cpu")
+        _engines[key] = _RememberingEngine(spec.load(coordinator.engine, "cpu"))
     units = [unit for chat in coordinator.chats for unit in chat]
     for half in filter(None, [units[::2], units[1::2]]):
         for part in UnitRunner(_engines[key], coordinator.studies).run(half).parts:
