@@ -13,8 +13,9 @@ from pain_cluster.running.estimates import assumptions as assumed
 from pain_cluster.running.estimates.machines import UNKNOWN, Machines, Placement
 from pain_cluster.running.estimates.positions import Positions
 from pain_cluster.running.estimates.remaining import PendingTraining, Remaining, adapter_bytes
+from pain_cluster.running.progress import PHASES
 
-DOWNLOAD, EXTRACTION, FINETUNE, LOADING, TESTS = PHASES = "download", "extraction", "fine-tune", "loading", "tests"
+DOWNLOAD, EXTRACTION, FINETUNE, LOADING, TESTS = PHASES
 
 
 @dataclass
