@@ -10,6 +10,7 @@ parts:
   every_layer  free text with an addition, and with an ablation, at every layer, in turns with unsteered vLLM
   pipeline     the scheduler, one worker and the writer around an engine that answers at once
   scheduler    how busy the scheduler keeps 8 and 64 simulated workers
+  launch       a launch of 24 tiny tests from command to exit, in turns with the first release's
   report       jobs.report on eight full grids
   viewers      the live Saw Test with 500 viewers
 

@@ -11,7 +11,7 @@ from pain_cluster.fields import Use, setting
 
 BESIDE_OURS = ("paper", "baselines", "release", "sharing")
 MODEL_PARTS = ("ours", *BESIDE_OURS, "layer", "every_layer", "pipeline", "scheduler")
-OTHER_PARTS = ("report", "viewers")
+OTHER_PARTS = ("launch", "report", "viewers")
 
 
 @dataclass(kw_only=True)

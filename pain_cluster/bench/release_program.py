@@ -5,7 +5,7 @@ So the names below are the release's own, and today's type checker is kept from 
 
 import runpy
 import sys
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,9 +17,10 @@ def main(parent: Connection) -> None:
     settings, strengths, device = parent.recv()
     contenders, plans = import_module("pain_cluster.bench.contenders"), import_module("pain_cluster.buttons.plan")
     compute = SimpleNamespace(device=device, call=lambda doing, shape, dtype, function, *args: function(*args))
+    defaults = import_module("jobs.settings").settings_for("launch", plans.ButtonsConfig, [])
     studies, model = [], None
     for strength in strengths:
-        plan = plans.ButtonsPlan(config := _config(settings | {"strength": strength}))
+        plan = plans.ButtonsPlan(config := _changed(defaults, settings | {"strength": strength}))
         model = model or plan.model(compute)
         plan.check(model)
         studies.append(plan.study(model))
@@ -42,19 +43,13 @@ def main(parent: Connection) -> None:
     engine.close()
 
 
-def _config(settings: dict[str, Any]) -> Any:
-    from omegaconf import OmegaConf
-
-    schema = import_module("pain_cluster.buttons.config").ButtonsConfig
-    defaults = asdict(import_module("jobs.settings").settings_for("launch", schema, []))
-    return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), _known(settings, defaults)))
-
-
-def _known(settings: Any, defaults: Any) -> Any:
-    """Leaves out the settings that came later."""
-    if not (isinstance(settings, dict) and isinstance(defaults, dict)):
-        return settings
-    return {key: _known(value, defaults[key]) for key, value in settings.items() if key in defaults}
+def _changed(default: Any, settings: Any) -> Any:
+    """The release's settings with our values. Those that came later are left out."""
+    if is_dataclass(default):
+        return type(default)(**vars(default) | _changed(vars(default), settings))
+    if isinstance(default, dict):
+        return {key: _changed(value, settings[key]) for key, value in default.items() if key in settings}
+    return settings
 
 
 if __name__ == "__main__":
