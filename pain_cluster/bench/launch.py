@@ -4,14 +4,14 @@ Its 24 tests of a tiny model take about a second, so it measures the wait around
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
+from pain_cluster.bench.release import release_source
 from pain_cluster.errors import require
 from pain_cluster.files import ROOT
 from pain_cluster.results.folder import RunFolder
@@ -20,42 +20,26 @@ TESTS = 24
 _KIT = Path("tests", "data", "conformance")
 
 
-@dataclass(frozen=True)
-class LaunchTimes:
-    """In seconds, with one time for each round."""
+def measure(rounds: int = 5) -> dict[str, float]:
+    """Each side has caches of its own, which a first launch fills without being timed.
 
-    ours: tuple[float, ...]
-    release: tuple[float, ...]
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(self.ours)
-
-    @property
-    def release_seconds(self) -> float:
-        return statistics.median(self.release)
-
-    @property
-    def ratio(self) -> float:
-        """The median over the rounds, each of which compares two launches that ran one right after the other."""
-        return statistics.median(ours / theirs for ours, theirs in zip(self.ours, self.release, strict=True))
-
-
-def measure(release: Path, rounds: int = 3) -> LaunchTimes:
-    """`release` is that release's source tree. It runs with the libraries that are installed here.
-
-    Each side has caches of its own, which a first launch fills without being timed. Then they take turns to go first.
+    Then they take turns to go first. The release runs with the libraries that are installed here.
     """
-    release = release.expanduser().resolve()
-    for needed in (Path("jobs", "launch.py"), _KIT):
-        require((release / needed).exists(), f"{release} is not the release's source tree: it has no {needed}.")
-    trees, settings = {"ours": ROOT, "release": release}, small_launch(release / _KIT)
-    times: dict[str, list[float]] = {side: [] for side in trees}
-    with tempfile.TemporaryDirectory() as scratch:
+    with release_source() as release, tempfile.TemporaryDirectory() as scratch:
+        trees, settings = {"ours": ROOT, "release": release}, small_launch(release / _KIT)
+        times: dict[str, list[float]] = {side: [] for side in trees}
         for turn in range(rounds + 1):
             for side in sorted(trees, reverse=bool(turn % 2)):
                 times[side].append(_launch(trees[side], settings, Path(scratch, side), f"run-{turn}"))
-    return LaunchTimes(tuple(times["ours"][1:]), tuple(times["release"][1:]))
+    ours, theirs = times["ours"][1:], times["release"][1:]
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    return {
+        "seconds, median": median(ours),
+        "the first release's seconds, median": median(theirs),
+        "time over the first release's, median": median(ratios),
+        "in the best round": min(ratios),
+        "in the worst round": max(ratios),
+    }
 
 
 def small_launch(kit: Path) -> list[str]:
