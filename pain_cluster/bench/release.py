@@ -10,6 +10,8 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from pain_cluster.bench.workloads import Measurement, Timing, Workload, answers_in
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import ROOT
@@ -38,7 +40,7 @@ class ReleaseTests(Workload):
             environment = os.environ | {"PYTHONPATH": str(source)}
             self.process = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
         self.done = 0.0
-        self.child.send((settings, strengths, device))
+        self.child.send((settings, strengths, device, torch.get_num_threads()))  # Ray's environment allows it only one.
         self._receive()
 
     def _receive(self) -> Any:

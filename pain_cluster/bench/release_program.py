@@ -14,7 +14,7 @@ from typing import Any
 
 
 def main(parent: Connection) -> None:
-    settings, strengths, device = parent.recv()
+    settings, strengths, device, threads = parent.recv()
     contenders, plans = import_module("pain_cluster.bench.contenders"), import_module("pain_cluster.buttons.plan")
     compute = SimpleNamespace(device=device, call=lambda doing, shape, dtype, function, *args: function(*args))
     defaults = import_module("jobs.settings").settings_for("launch", plans.ButtonsConfig, [])
@@ -25,7 +25,8 @@ def main(parent: Connection) -> None:
         plan.check(model)
         studies.append(plan.study(model))
     assert model
-    engine = model.package().serving(studies).load(config.engine, device)
+    host = import_module("actors.engine_host").EngineHost("release", threads)
+    engine = host.load(model.package().serving(studies), config.engine, device)
     seconds_in = runpy.run_path(str(Path(__file__).with_name("model_time.py")))["time_model"](engine)
 
     tests = contenders.Tests(engine, studies[0], [group for chat in studies[0].groups() for group in chat])
