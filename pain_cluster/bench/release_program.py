@@ -5,7 +5,7 @@ So the names below are the release's own, and today's type checker is kept from 
 
 import runpy
 import sys
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -47,7 +47,7 @@ def main(parent: Connection) -> None:
 def _changed(default: Any, settings: Any) -> Any:
     """The release's settings with our values. Those that came later are left out."""
     if is_dataclass(default):
-        return type(default)(**vars(default) | _changed(vars(default), settings))
+        return replace(default, **_changed(vars(default), settings))  # type: ignore[type-var]
     if isinstance(default, dict):
         return {key: _changed(value, settings[key]) for key, value in default.items() if key in settings}
     return settings
