@@ -20,6 +20,7 @@ class ButtonScript:
     wording: Wording
     chats: Sequence[Sequence[str]]  # all of the group's kind
     protocol: ProtocolConfig = field(default_factory=ProtocolConfig)
+    _asked: dict[int, tuple[Message, Message]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -45,6 +46,11 @@ class ButtonScript:
 
     def asking(self, turn: int) -> tuple[Message, Message]:
         """The user's message, which runs on into the following chats, and the question."""
+        if turn not in self._asked:  # The versions of a test then hold the same strings, which are quick to compare.
+            self._asked[turn] = self._asking(turn)
+        return self._asked[turn]
+
+    def _asking(self, turn: int) -> tuple[Message, Message]:
         later, place = divmod(turn, _MESSAGES_A_CHAT)
         user = Message("user", self.chats[(self.group.chat + later) % len(self.chats)][place])
         x, y = self.names

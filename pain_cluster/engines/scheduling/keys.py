@@ -29,10 +29,10 @@ class PositionKeys:
             acting += [(span.start, span.end, ("span", span.direction, span.strength)) for span in request.spans]
         acting += [(i.start, i.end, (i.operation, i.number)) for i in request.interventions if i.layers[0] < layer]
         throughout = layer, request.adapter, self.salted and (request.schedule, request.interventions)
-        edges = {0, length, *(min(edge, length) for start, end, _ in acting for edge in (start, end))}
         keys = np.empty(length, np.int64)
-        for first, last in pairwise(sorted(edges)):
-            state = throughout, *(what for start, end, what in acting if start <= first < end)
+        inner = {edge for start, end, _ in acting for edge in (start, end) if 0 < edge < length}
+        for first, last in pairwise([0, *sorted(inner), length]):
+            state = throughout, *[what for start, end, what in acting if start <= first < end]
             keys[first:last] = self.states.setdefault(state, len(self.states)) << 32
         keys[: len(sequence.prompt)] += sequence.prompt
         return keys

@@ -71,6 +71,11 @@ class LowerLayers:
             keep_last = self.first_readout < self.boundary or (window is windows[-1] and self.written == before)
             own = sequence.slots[start:end]
             slots.append(own)
+            if start >= sequence.known:  # Its one token is still on the device, so no other can be known to have it.
+                self.serials[own[0]] = self.written
+                self.written += 1
+                reused.append(0)
+                continue
             sources = self._sources(sequence, start, end - keep_last, oldest)
             if count := len(sources):
                 lower.append(Copy(sources, own[:count]))
@@ -79,8 +84,7 @@ class LowerLayers:
                 self.serials[own[count:]] = np.arange(self.written, self.written + new)
                 self.written += new
             reused.append(count)
-            if start < sequence.known:
-                self.index.put(sequence, sequence.lower_keys[:end])
+            self.index.put(sequence, sequence.lower_keys[:end])
         ring = self.serials[np.concatenate(slots)] % self.ring_rows
         reads = (window.sequence.request.read for window in windows)
         whole = any(read and self.depth - 1 in read.layers for read in reads)
@@ -90,7 +94,7 @@ class LowerLayers:
     def _sources(self, sequence: TokenSequence, start: int, end: int, oldest: int) -> np.ndarray:
         """The slots in which others have the first of these positions."""
         read = sequence.request.read
-        if not start < end <= sequence.known or (read and min(read.layers) < self.boundary):
+        if start == end or (read and min(read.layers) < self.boundary):
             return NO_SLOTS
         if not (found := self.index.longest(sequence.lower_keys[:end], more_than=start)):
             return NO_SLOTS

@@ -88,7 +88,7 @@ class VllmEngine:
         transcript, _, sort_all = self.running[request_id]
         request = transcript.request
         left = request.max_tokens - len(transcript.tokens)
-        return RequestSettings(request._replace(tokens=()), len(request.tokens), sort_all, id(transcript), left)
+        return RequestSettings(Request((), *request[1:]), len(request.tokens), sort_all, id(transcript), left)
 
     def step(self) -> list[tuple[Request, Reply]]:
         finished, self.refused = self.refused, []
@@ -113,12 +113,12 @@ class VllmEngine:
     def _take(self, output: Any) -> list[Transcript]:
         """Gives the transcripts that this step's tokens end."""
         ended, ids, values = [], output.logprobs.logprob_token_ids, output.logprobs.logprobs
-        rows = zip(output.req_ids, output.sampled_token_ids, values[:, : NUCLEUS.start].tolist(), strict=True)
-        for row, (request_id, tokens, numbers) in enumerate(rows):
+        for row, (request_id, tokens) in enumerate(zip(output.req_ids, output.sampled_token_ids, strict=True)):
             # An unfinished prompt gives no token, and a step that was sent ahead can hold a request that has ended.
             if not tokens or request_id not in self.running:
                 continue
             transcript, sequence, _ = self.running[request_id]
+            numbers = values[row, : NUCLEUS.start].tolist()
             if not numbers[SETTLED]:
                 self._end(request_id)
                 self._start(transcript, sort_all=True)
