@@ -73,7 +73,7 @@ def import_vllm(device: str, batch_invariant: bool = False) -> None:
     )
     if device == "cpu":
         os.environ.update({_ON_CPU: "1", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_OMP_THREADS_BIND": "nobind"})
-        # oneDNN and torch would keep the code for 1,024 shapes of product, which comes to half a GiB as row counts vary.
+        # oneDNN and torch would keep the code for 1,024 shapes of product, half a GiB when row counts vary.
         for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(cache, "128")
         for skips_plugins in ("VLLM_TARGET_DEVICE", "VLLM_PLUGINS"):
