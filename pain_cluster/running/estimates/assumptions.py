@@ -5,7 +5,7 @@ DOWNLOAD_RATE = 200e6
 DISK_RATE = 2e9
 NETWORK_RATE = 10e9  # between nodes, for the fine-tune's gradients
 SHARE_OF_PEAK = 0.5  # of a GPU's published operations a second, and of its memory's bandwidth
-CORE_FLOPS = 35e9  # what one core of a CPU reaches in float32
+CORE_FLOPS = 50e9  # what one core of a CPU reaches in float32
 CPU_BANDWIDTH = 20e9
 
 # Loading.
@@ -13,8 +13,8 @@ START_SECONDS = 10  # for a process to start and import its libraries
 COMPILE_SECONDS = 1.25  # a layer, to compile, capture graphs and warm up
 
 # The engine.
-OVER_FLOOR = 1.08  # rows computed, over those that are distinct
-OVER_FLOOR_UNSHARED = 1.13  # with engine.share_rows=false: positions computed, over POSITIONS_ABOVE
+OVER_FLOOR = 1.02  # rows computed, over those that are distinct
+OVER_FLOOR_UNSHARED = 1.17  # with engine.share_rows=false: positions computed, over POSITIONS_ABOVE
 HOST_SECONDS = 0.002  # a test, on each worker, while its GPU works
 BATCH = {"vllm": 512, "reference": 64}  # requests in a step, unless engine.batch_size says
 BUSY = 0.9  # the share of the time that a worker has work, if there are several
