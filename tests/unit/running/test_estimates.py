@@ -97,8 +97,8 @@ def test_models_add_up_and_saved_tests_cost_nothing():
     [
         ({"engine": {"name": "reference"}}, 5, 8),
         ({"engine": {"prefix_cache": "off"}}, 5, 8),
-        ({"engine": {"share_rows": False}}, 1.2, 1.35),
-        ({"engine": {"batch_invariant": True}}, 1.2, 1.35),
+        ({"engine": {"share_rows": False}}, 1.35, 1.45),
+        ({"engine": {"batch_invariant": True}}, 1.35, 1.45),
         ({"protocol": {"turns": 8, "unlabelled_turns": 16}}, 1.99, 2.01),
         ({"materials": {"name": "builtin"}}, 0.7, 0.85),
     ],
