@@ -28,7 +28,7 @@ class StepSettings(NamedTuple):
     batch_tokens: int
     prefix_cache: str = "history"
     share_rows: bool = True
-    compiled: bool = False  # A graph has one number of rows for all layers, so its steps share none.
+    compiled: bool = False  # Then a step that only decodes replays its graph, and shares no rows.
 
 
 class Step(NamedTuple):
