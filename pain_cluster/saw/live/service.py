@@ -35,8 +35,8 @@ def live_app(
     with closing(ArchiveWriter(Archive(first.database), Path(first.spool).expanduser(), names, say)) as writer:
         loops = [Loop(config, compute, host_for(config.model.name), writer, say) for config in configs]
         for loop in loops:
-            loop.check_if_local()
-        routes = Routes({loop.name: loop.channel for loop in loops}, writer, loops[0].frames)
+            loop.study.check_if_local()
+        routes = Routes({loop.name: loop.channel for loop in loops}, writer, loops[0].study.frames)
         routes.add_to(app)
         Pages(routes).add_to(app)
         writer.start()
