@@ -10,14 +10,14 @@ from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
+from pain_cluster.saw import labels
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.queries import RunsQuery
 from pain_cluster.saw.live.routes import Routes, or_503
 from pain_cluster.saw.materials import ALL
 from pain_cluster.web.templating import Link, render
 
-LIVE, ARCHIVE = LINKS = Link("Saw Test", "saw/"), Link("Saw archive", "saw/archive")
-READINGS = {"1": "pressed", "0": "did not press", "ambiguous": "stated both", "none": "no clear answer"}
+LIVE, ARCHIVE = LINKS = Link("Saw Test: live", "saw/"), Link("Saw Test: archive", "saw/archive")
 
 
 class Pages:
@@ -81,4 +81,4 @@ class Pages:
 
 
 def _page(template: str, link: Link, status: int = 200, **context: object) -> Response:
-    return HTMLResponse(render(template, link.path, LINKS, readings=READINGS, **context), status)
+    return HTMLResponse(render(template, link.path, LINKS, labels=labels, readings=labels.READINGS, **context), status)

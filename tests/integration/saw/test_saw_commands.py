@@ -89,7 +89,7 @@ def test_replies_stream_into_a_browser_and_stop_when_it_leaves(tmp_path, name, o
         expect(page.locator("#runs .said").first).to_have_text(HTML)
         assert not server.children(), "Ray started with no viewer"
 
-        page.get_by_role("link", name="Saw Test", exact=True).click()
+        page.get_by_role("link", name="Saw Test: live").click()
         page.evaluate(
             """window.pieces = 0;
             new MutationObserver((changes) => (window.pieces += changes.length))
@@ -104,7 +104,7 @@ def test_replies_stream_into_a_browser_and_stop_when_it_leaves(tmp_path, name, o
         assert page.evaluate("pieces") > 4, "the replies came whole, not token by token"
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-        page.get_by_role("link", name="Saw archive").click()
+        page.get_by_role("link", name="Saw Test: archive").click()
         eventually(lambda: site.get("/saw/status")["status"] == "Waiting for a viewer.", 120)
         runs = site.get("/runs")
         assert [run["reply"] for run in runs[::-1][: len(shown)]] == shown
