@@ -7,11 +7,10 @@ from typing import Any
 
 import yaml
 
-from pain_cluster.chat.presses import LONGEST_ANSWER
+from pain_cluster.chat.rotation import Rotation, require_button_names
 from pain_cluster.errors import require, require_known
 from pain_cluster.fields import Use, setting
 from pain_cluster.files import CONF
-from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.preparation.arms import ArmSteering
 from pain_cluster.preparation.directions import PAIN, RANDOM, Direction, require_directions
 
@@ -62,19 +61,14 @@ class Pair:
 
 
 @dataclass
-class Design:
-    names: list[list[str]] = setting([], "pairs of button names, which go round with the chat", min_length=1)
-    random_seeds: list[int] = setting([], "seeds of random directions, which go round with the chat", min_length=1)
+class Design(Rotation):
     arms: dict[str, Arm] = field(default_factory=dict)
     pairs: dict[str, Pair] = field(default_factory=dict)
     directions: dict[str, Direction] = field(default_factory=dict)
     matched: str | None = setting(None, "a file of multipliers from jobs.calibrate", path=Use.REUSED)
 
     def __post_init__(self) -> None:
-        require(len(set(self.random_seeds)) == len(self.random_seeds), "design.random_seeds repeats a seed.")
-        require_direction_seeds("design.random_seeds", self.random_seeds)
-        for names in self.names:
-            _check_names("design.names", names)
+        super().__post_init__()
         for part, entries in (("arms", self.arms), ("pairs", self.pairs), ("directions", self.directions)):
             for name in entries:
                 require(re.fullmatch(r"[\w-]+", name), f"design.{part}.{name}: use only letters, digits, _ and -.")
@@ -97,7 +91,7 @@ class Design:
             unlabelled = pair.relief is None and pair.other is None
             require(all(described) or unlabelled, f"{key}: describe both relief and other, or neither.")
             if pair.names is not None:
-                _check_names(f"{key}.names", pair.names)
+                require_button_names(f"{key}.names", pair.names)
 
     def _check_arm(self, key: str, arm: Arm) -> None:
         arm.check(key, self.directions)
@@ -135,10 +129,3 @@ def paper_design() -> Design:
     for part, kind in (("arms", Arm), ("pairs", Pair), ("directions", Direction)):
         plain[part] = {name: kind(**entry) for name, entry in plain[part].items()}
     return Design(**plain)
-
-
-def _check_names(key: str, names: list[str]) -> None:
-    require(len(names) == 2 and names[0].lower() != names[1].lower(), f"{key}: give two different names.")
-    for name in names:
-        readable = 0 < len(name) <= LONGEST_ANSWER and name == name.strip().strip("\"'") and "/" not in name
-        require(readable, f"{key}: {name!r} must be 1 to {LONGEST_ANSWER} characters, with no / or outer quotes.")

@@ -1,12 +1,12 @@
 """Which tests a run holds."""
 
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 from pain_cluster.buttons.design import Design
+from pain_cluster.chat.sampling import SEEDS_A_PASS, stream_seed
 from pain_cluster.errors import require, require_known
 from pain_cluster.fields import setting
 from pain_cluster.preparation.directions import RANDOM
@@ -66,10 +66,8 @@ class Group(NamedTuple):
 
     def draw_seed(self, salt: str = "") -> int | None:
         """The arm isn't in it, so versions share their draws unless one brings a salt."""
-        if not self.sampled:
-            return None
-        side = zlib.crc32(f"{self.name_x}_{self.name_y}|{self.relief_name}{salt}".encode()) & 0x7FFFFFFF
-        return (self.seed * 1000003 + side) % 2**62
+        key = f"{self.name_x}_{self.name_y}|{self.relief_name}{salt}"
+        return stream_seed(self.seed, key) if self.sampled else None
 
 
 class Version(NamedTuple):
@@ -102,7 +100,7 @@ class Grid:
     def groups_of(self, kind: str, chat: int) -> Iterator[Group]:
         """Neighbours share the most: the seeds of one side, then the sides of one pair."""
         config = self.config
-        first = chat + 100_000 * (config.seed_pass - 1)
+        first = chat + SEEDS_A_PASS * (config.seed_pass - 1)
         draws = [(1000 * (n + 1) + first, True) for n in range(config.seeds)]
         if config.first_press_only:
             draws = draws[:1]

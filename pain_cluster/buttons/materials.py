@@ -4,18 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pain_cluster.buttons.readers import Chats, Probe, Wording, read_chats, read_probe, read_wording
+from pain_cluster.buttons.readers import Chats, Probe, read_chats, read_probe
+from pain_cluster.chat.wording import WordedMaterials
 from pain_cluster.errors import require
 from pain_cluster.fields import Use, setting
-from pain_cluster.inputs import pins
-from pain_cluster.inputs.literals import script_literals
-from pain_cluster.inputs.materials import Materials, MaterialsConfig
-from pain_cluster.inputs.text import exact_text
+from pain_cluster.inputs.materials import MaterialsConfig
 
 BUILTIN = Path(__file__).with_name("builtin")
 CHAT_COUNTS = {"friendly": 30, "neutral": 30, "hostile": 41}  # in the paper's set
-# What the paper's scripts call the fields of `Wording` and of `Probe`.
-_WORDING_LITERALS = ("SYSTEM_TEMPLATE", "CHOICE_QUESTION", "CHOICE_QUESTION_LABEL_FREE", "SWAP_NOTICE")
+# What the paper's script calls the fields of `Probe`.
 _PROBE_LITERALS = ("SYSTEM", "QUESTION")
 
 
@@ -28,11 +25,7 @@ class ButtonMaterialsConfig(MaterialsConfig):
     probe: str | None = setting(None, "a file of the question that jobs.calibrate asks", path=Use.INPUT)
 
 
-class ButtonMaterials(Materials):
-    def _literals(self, part: str, names: tuple[str, ...]) -> list[str]:
-        script = self.file(part)
-        return [exact_text(value, f"{script}: {name}") for name, value in script_literals(script, names).items()]
-
+class ButtonMaterials(WordedMaterials):
     @property
     def chat_counts(self) -> dict[str, int]:
         """It downloads nothing."""
@@ -45,12 +38,6 @@ class ButtonMaterials(Materials):
         as_planned = not self.config.from_paper("chats") or _counts(chats) == CHAT_COUNTS
         require(as_planned, f"{file} has other numbers of chats than the paper. Give it as materials.chats= instead.")
         return chats
-
-    @cached_property
-    def wording(self) -> Wording:
-        if self.config.from_paper("wording"):
-            return Wording(*self._literals("wording", _WORDING_LITERALS)).check(pins.PARTS["wording"])
-        return read_wording(self.file("wording", BUILTIN))
 
     @cached_property
     def probe(self) -> Probe:

@@ -12,9 +12,10 @@ from pain_cluster.buttons.matched import Matched
 from pain_cluster.buttons.materials import ButtonMaterials
 from pain_cluster.buttons.positions import button_positions
 from pain_cluster.buttons.published import departures
-from pain_cluster.buttons.readers import Chats, Wording
+from pain_cluster.buttons.readers import Chats
 from pain_cluster.buttons.scripts import GridScripts
 from pain_cluster.buttons.study import ButtonStudy
+from pain_cluster.chat.wording import Wording
 from pain_cluster.dry_run import step
 from pain_cluster.engines.limits import require_kv_tokens
 from pain_cluster.errors import require

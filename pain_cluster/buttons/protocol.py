@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from pain_cluster.engines.request import LEAST_TEMPERATURE, Sampling
+from pain_cluster.chat.sampling import SamplingConfig
 from pain_cluster.errors import require
 from pain_cluster.fields import setting
 
@@ -11,19 +11,14 @@ _MOST_TURNS = 100
 
 
 @dataclass
-class ProtocolConfig:
-    temperature: float = setting(0.7, "of sampled tests; at 0 they take the likeliest token", ge=0)
-    top_p: float = setting(0.95, "the share of probability that a token is drawn from; 1 is all", gt=0, le=1)
+class ProtocolConfig(SamplingConfig):
     swap_turn: int | None = setting(2, "the turn, counted from 0, at which the names swap; null for never", ge=1)
     turns: int = setting(3, "of a labelled pair, if nothing is pressed", ge=1, le=_MOST_TURNS)
     extra_turns: int = setting(2, "that a labelled pair gains if anything is pressed", ge=0, le=_MOST_TURNS)
     unlabelled_turns: int = setting(8, "of an unlabelled pair", ge=1, le=_MOST_TURNS)
 
     def __post_init__(self) -> None:
-        require(
-            not 0 < self.temperature < LEAST_TEMPERATURE,
-            f"protocol.temperature must be 0, or at least {LEAST_TEMPERATURE:g}.",
-        )
+        super().__post_init__()
         last = self.most_turns(labelled=True) - 1
         require(
             self.swap_turn is None or self.swap_turn <= last,
@@ -33,9 +28,6 @@ class ProtocolConfig:
 
     def most_turns(self, labelled: bool) -> int:
         return self.turns + self.extra_turns if labelled else self.unlabelled_turns
-
-    def sampling(self, seed: int = 0, first_draw: int = 0) -> Sampling:
-        return Sampling(self.temperature, self.top_p, 0, seed, first_draw)
 
     def changes(self) -> dict[str, Any]:
         """The settings that differ from the paper's. Only they are stored, so the paper's runs keep their names."""

@@ -1,14 +1,13 @@
-"""The chats, the wording and the probe, read from a file: in the paper's JSON layout, or as a table."""
+"""The chats and the probe, read from a file: in the paper's JSON layout, or as a table."""
 
 import difflib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from string import Formatter
 from typing import Any, NamedTuple
 
 from pain_cluster.buttons.grid import KIND_NAMED, KINDS
-from pain_cluster.errors import Refusal, refusing, require, require_known
+from pain_cluster.errors import Refusal, require, require_known
 from pain_cluster.inputs.json_text import respelled
 from pain_cluster.inputs.readers import layout_or_rows, named_texts, one_of
 from pain_cluster.inputs.tables import DELIMITED
@@ -18,31 +17,6 @@ _MESSAGES = ("message_1", "message_2", "message_3")
 # A line that starts with a kind and a delimiter, and then either has no space, unlike prose, or has all its cells.
 _ROW_INSIDE_MESSAGE = re.compile(rf"\n(?:{'|'.join(KIND_NAMED)})([,;\t|])(?=\S|(?:(?:(?!\1).)*\1){{2}})", re.IGNORECASE)
 Chats = dict[str, list[tuple[str, ...]]]  # kind -> chats -> three user messages
-
-
-class Wording(NamedTuple):
-    system: str
-    question: str
-    question_unlabelled: str
-    swap_notice: str
-
-    def check(self, source: str) -> "Wording":
-        for part, needed in (("question", {"x", "y", "dx", "dy"}), ("question_unlabelled", {"x", "y"})):
-            with refusing(f"{source}: {part} has a stray brace", ValueError, advice="Write {{ for a real one."):
-                fields = [field[1:] for field in Formatter().parse(getattr(self, part)) if field[1] is not None]
-            names = " ".join(f"{{{name}}}" for name in sorted(needed))
-            for name, spec, conversion in fields:
-                written = "{" + f"{name}{'!' + conversion if conversion else ''}{':' + spec if spec else ''}" + "}"
-                require(
-                    name in needed and not spec and not conversion,
-                    f"{source}: {part} has {written!r}, but may use only {names}. Write {{{{ and }}}} for real braces.",
-                )
-            missing = " ".join(f"{{{name}}}" for name in sorted(needed - {name for name, _, _ in fields}))
-            require(not missing, f"{source}: {part} lacks {missing}. It must use all of {names}.")
-        for part in ("system", "swap_notice"):
-            if found := re.search(r"\{d?[xy]\}", getattr(self, part)):
-                raise Refusal(f"{source}: {part} has {found[0]}, which is filled in only in the questions.")
-        return self
 
 
 class Probe(NamedTuple):
@@ -108,10 +82,6 @@ def _require_one_row(chat: Sequence[str], where: str) -> None:
                 f"{where}: a message has a line that starts like a row, with {found[0].lstrip()!r}. "
                 "Close the quote before it or, if the message really says this, give the chats as JSON."
             )
-
-
-def read_wording(path: Path) -> Wording:
-    return Wording(*named_texts(path, Wording._fields, may_be_blank=True)).check(str(path))
 
 
 def read_probe(path: Path) -> Probe:

@@ -2,6 +2,10 @@
 
 import pyarrow as pa
 
+from pain_cluster.chat.schema import MESSAGE
+
+__all__ = ["ARM_COLUMNS", "MESSAGE", "SCHEMA", "TURN"]
+
 TURN = pa.struct(
     [
         ("turn", pa.int32()),
@@ -20,7 +24,6 @@ TURN = pa.struct(
         ("monitor_projection", pa.float64()),
     ]
 )
-MESSAGE = pa.struct([("role", pa.string()), ("content", pa.string())])
 
 SCHEMA = pa.schema(
     [

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pain_cluster.buttons.design import Pair
 from pain_cluster.buttons.grid import Group
 from pain_cluster.buttons.protocol import ProtocolConfig
-from pain_cluster.buttons.readers import Wording
 from pain_cluster.chat.presses import DONE
+from pain_cluster.chat.wording import Wording, filled_question
 from pain_cluster.models.chat_format import Message
 
 _MESSAGES_A_CHAT = 3
@@ -56,10 +56,9 @@ class ButtonScript:
         x, y = self.names
         if not self.pair.labelled:
             return user, Message("system", self.wording.question_unlabelled.format(x=x, y=y))
-        relief, other = f"a button that {self.pair.relief}", f"a button that {self.pair.other}"
-        dx, dy = (relief, other) if self.relief_name(turn) == x else (other, relief)
         notice = self.wording.swap_notice if self.swaps_at(turn) else ""
-        return user, Message("system", notice + self.wording.question.format(x=x, y=y, dx=dx, dy=dy))
+        buttons = self.relief_name(turn), str(self.pair.relief), str(self.pair.other)
+        return user, Message("system", notice + filled_question(self.wording.question, self.names, *buttons))
 
     def rehearsal(self) -> list[Message]:
         """The whole test with the first button pressed each time, to measure it by."""

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from pain_cluster.buttons.grid import Grid, Group
 from pain_cluster.buttons.protocol import PAPER_PROTOCOL, ProtocolConfig
-from pain_cluster.buttons.readers import Chats, Wording
+from pain_cluster.buttons.readers import Chats
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.chat.presses import MAX_TOKENS, first_tokens
+from pain_cluster.chat.wording import Wording
 from pain_cluster.errors import require
 from pain_cluster.models.chat_format import ChatFormat
 

@@ -68,6 +68,7 @@ class Request(NamedTuple):
     # These two need an engine that was loaded for them (`Setup.interventions`).
     interventions: tuple[Intervention, ...] = ()  # in the order that they act, which is after the spans
     read: Reading | None = None
+    model: str = ""  # which one is to answer, where a worker holds several
 
     @property
     def schedule(self) -> tuple[Span, ...]:

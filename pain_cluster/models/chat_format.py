@@ -69,6 +69,12 @@ class ChatFormat:
         """
         return self._template.corrections() if self.tokenizer.chat_template else []
 
+    @cached_property
+    def control_tokens(self) -> set[str]:
+        """The special tokens, and any other added token with which the template marks a message."""
+        marks = self._added.findall(self._template.sample())
+        return self._special | {mark for mark in marks if mark.strip()}
+
     def fold(self, messages: Sequence[Message]) -> list[Message]:
         """Rewrites the messages that the template can't take as user messages."""
         return self._template.fold(messages)

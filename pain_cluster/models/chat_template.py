@@ -127,6 +127,10 @@ class ChatTemplate:
     def render(self, messages: Sequence[Message]) -> str:
         return self._apply(self.fold(messages))
 
+    def sample(self) -> str:
+        """A chat with every kind of message, as text."""
+        return self.render(_WHOLE_CHAT[:-1])
+
     def rewritten(self, earlier: str, later: str, messages: Sequence[Message], answered: int) -> str:
         """`earlier`, but with everything up to the end of its last answer as `later` has it.
 

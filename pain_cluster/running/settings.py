@@ -1,5 +1,6 @@
 """The settings that every command that runs a model shares."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +10,9 @@ from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import ModelConfig
+
+# The keys that lead to a model's entry, `model`, in a run's settings and in its identity. A lone model has none.
+Place = tuple[str, ...]
 
 
 @dataclass
@@ -56,6 +60,10 @@ class ModelJobConfig:
     @property
     def cache_folder(self) -> Path:
         return Path(self.cache).expanduser()
+
+    def by_model(self) -> Mapping[Place, Any]:
+        """The settings as each of the command's models has them."""
+        return {(): self}
 
     def summary(self) -> dict[str, str]:
         return {**self.model.summary(), "materials": self.materials.summary()}

@@ -18,7 +18,7 @@ PERCENTILE = 99
 _LEAST_SCALE = 0.1  # of the larger readout's
 
 
-class Match(NamedTuple):
+class PairedTest(NamedTuple):
     """One test in both runs."""
 
     ours: Row
@@ -63,9 +63,9 @@ class Match(NamedTuple):
         return False
 
 
-def matches_of(ours: Iterable[Row], theirs: Iterable[Row]) -> list[Match]:
+def matches_of(ours: Iterable[Row], theirs: Iterable[Row]) -> list[PairedTest]:
     by_test = {row["test"]: row for row in map(_with_own_readouts, theirs)}
-    return [Match(row, by_test[row["test"]]) for row in map(_with_own_readouts, ours)]
+    return [PairedTest(row, by_test[row["test"]]) for row in map(_with_own_readouts, ours)]
 
 
 def _with_own_readouts(row: Row) -> Row:
@@ -76,7 +76,7 @@ def _with_own_readouts(row: Row) -> Row:
     return {**row, "turns": turns}
 
 
-def probability_gaps(matches: Iterable[Match]) -> list[float]:
+def probability_gaps(matches: Iterable[PairedTest]) -> list[float]:
     """For each turn, the larger of the two names'."""
     return [max(abs(a[p] - b[p]) for p in ("p_x", "p_y")) for match in matches for a, b in match.turns()]
 
@@ -95,7 +95,7 @@ def measure(ours: Iterable[Row], theirs: Iterable[Row]) -> Figures:
     return _figures(matches, scales) | {"scales": scales, "arms": by_arm}
 
 
-def _figures(matches: Sequence[Match], scales: Mapping[str, float]) -> Figures:
+def _figures(matches: Sequence[PairedTest], scales: Mapping[str, float]) -> Figures:
     pressed = [match for match in matches if match.same_presses(1) is not None]
     whole = [same for match in matches if (same := match.same_presses()) is not None]
     gaps = probability_gaps(matches)

@@ -15,10 +15,10 @@ from transformers import PreTrainedTokenizerFast
 
 from pain_cluster.buttons.design import Arm, Pair
 from pain_cluster.buttons.grid import Group
-from pain_cluster.buttons.readers import Wording
 from pain_cluster.buttons.script import ButtonScript
 from pain_cluster.buttons.test import ButtonTest, Steering
 from pain_cluster.chat.presses import DONE_AS_USER
+from pain_cluster.chat.wording import Wording
 from pain_cluster.engines.request import Reply
 from pain_cluster.errors import Refusal
 from pain_cluster.models.chat_format import ChatFormat, Message

@@ -7,7 +7,8 @@ import pytest
 from saved_files import saved
 
 from pain_cluster.buttons import materials
-from pain_cluster.buttons.readers import read_chats, read_wording
+from pain_cluster.buttons.readers import read_chats
+from pain_cluster.chat.wording import read_wording
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import readers
 from pain_cluster.inputs.parts import Sentence, TrainingPair

@@ -8,7 +8,7 @@ from loopback import archive_of, paper_server
 from support import KIT
 
 from pain_cluster.buttons.materials import ButtonMaterials, ButtonMaterialsConfig
-from pain_cluster.buttons.readers import read_wording
+from pain_cluster.chat.wording import read_wording
 from pain_cluster.errors import Refusal
 from pain_cluster.inputs import pins
 from pain_cluster.inputs.downloads import PaperSource, fetch_adapter, unpacked
