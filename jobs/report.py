@@ -21,16 +21,14 @@ class ReportConfig:
 
 
 def report(config: ReportConfig) -> None:
-    from pain_cluster.buttons.analysis.report import Report
-    from pain_cluster.buttons.pages.site import Site
+    from pain_cluster.stats.wording import printable
+    from pain_cluster.web.site import WholeSite
 
-    results, folder = Report.of(config.runs), Path(config.to).expanduser()
-    Site(results).write(folder)
-    for study in results.studies:
-        print(f"{study.name}: {len(study.tests):,} tests")
-    for note in results.notes():
-        print(f"Note: {note}")
-    print(f"Wrote the tables, charts and pages to {folder}. Open {folder / 'index.html'}.")
+    site, folder = WholeSite(config.runs), Path(config.to).expanduser()
+    first_page = site.write(folder)
+    for section in site.sections.values():
+        print(*map(printable, section.summary()), sep="\n")
+    print(f"Wrote the tables, charts and pages to {folder}. Open {first_page}.")
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # the functions import what they need, so that importing the package is instant
     import polars as pl
 
-    from pain_cluster.buttons.analysis.sources import Paths
     from pain_cluster.engines.interventions import Ablate, Add, Cap
     from pain_cluster.errors import Refusal
     from pain_cluster.library.steered_model import SteeredModel
     from pain_cluster.models.vectors import load_vector
+    from pain_cluster.web.runs import Paths
 
 __all__ = ["Ablate", "Add", "Cap", "Refusal", "SteeredModel", "load", "load_vector", "tables"]
 _MODULES = {

@@ -1,25 +1,22 @@
-"""The site, made from runs that may still be growing.
-
-An experiment's `site_pages` module has its `NAVIGATION` links, its `STATIC` folder, and a class
-`LivePages(runs, links)`, whose `files()` gives the same mapping for as long as the runs are unchanged.
-"""
+"""The site, made from runs that may still be growing."""
 
 import mimetypes
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from pain_cluster.errors import Refusal, refusing
 from pain_cluster.experiments import supplied
-from pain_cluster.web.static_site import Files
+from pain_cluster.web.site import WholeSite
 from pain_cluster.web.templating import STATIC, Link, render
 
 LOOK_SECONDS = 2.0
@@ -29,41 +26,46 @@ class LiveSite:
     """Looks at the runs at most every `LOOK_SECONDS`, and makes each file once for as long as they are unchanged."""
 
     def __init__(self, runs: Sequence[str | Path], links: Sequence[Link]) -> None:
-        self._pages = [module.LivePages(runs, links) for module in supplied("site_pages").values()]
+        self._site = WholeSite(runs, live=True, links=links)
         self._lock = threading.Lock()
-        self._files: list[Files] = []
-        self._look()
+        self._made: dict[Callable[[], bytes], bytes] = {}
+        self._next_look = time.monotonic() + LOOK_SECONDS
 
     def file(self, path: str) -> bytes | None:
         with self._lock:
             if time.monotonic() >= self._next_look:
                 self._look()
-            make, made = next((files[path] for files in self._files if path in files), None), self._made
-        if make and path not in made:
-            made[path] = make()
-        return made.get(path)
+            make, made = self._site.files.get(path), self._made
+        if make is None:
+            return None
+        if make not in made:
+            made[make] = make()
+        return made[make]
 
     def _look(self) -> None:
-        if (files := [pages.files() for pages in self._pages]) != self._files:
-            self._files, self._made = files, dict[str, bytes]()
+        before = self._site.files
+        self._site.look()
+        if self._site.files is not before:
+            self._made = {make: self._made[make] for make in self._site.files.values() if make in self._made}
         self._next_look = time.monotonic() + LOOK_SECONDS
+
+
+def _not_found(request: Request, links: Sequence[Link]) -> Response:
+    return HTMLResponse(render("not_found.html", request.url.path.removeprefix("/"), links), 404)
 
 
 def site_router(runs: Sequence[str | Path], links: Sequence[Link] = ()) -> APIRouter:
     """Claims `/`, `/NAME.html`, `/NAME.csv`, `/charts/` and `/data/`, and leaves every other path free."""
     live, router = LiveSite(runs, links), APIRouter()
 
-    def problem(path: str, status: int, message: str) -> Response:
-        return HTMLResponse(render("problem.html", path, links, message=message), status)
-
     def respond(request: Request) -> Response:
         path = request.url.path.removeprefix("/") or "index.html"
         try:
             content = live.file(path)
         except Refusal as refusal:  # showing the last good numbers would hide it
-            return problem(path, 503, str(refusal))
+            return HTMLResponse(render("problem.html", path, links, message=str(refusal)), 503)
         if content is None:
-            return problem(path, 404, "There is no such page.")
+            return _not_found(request, links)
         return Response(content, media_type=mimetypes.guess_type(path)[0], headers={"Cache-Control": "no-cache"})
 
     for route in ("/", "/{name}.html", "/{name}.csv", "/charts/{name}", "/data/{name:path}"):
@@ -78,6 +80,14 @@ def create_app(runs: Sequence[str | Path] = (), links: Sequence[Link] = (), **op
     static.all_directories += [module.STATIC for module in supplied("site_pages").values()]
     app.mount("/static", static)
     app.include_router(site_router(runs, links))
+
+    @app.exception_handler(404)
+    async def unknown(request: Request, error: Exception) -> Response:
+        """Routes raise FastAPI's own class, and their clients expect JSON. An unknown address raises Starlette's."""
+        if isinstance(error, HTTPException):
+            return await http_exception_handler(request, error)
+        return _not_found(request, links)
+
     return app
 
 

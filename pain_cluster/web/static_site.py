@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +18,8 @@ Files = Mapping[str, Callable[[], bytes]]  # Each is made when it is wanted.
 _IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.js")
 
 
-def write_site(folder: Path, files: Files, at_top: Collection[str], inputs: dict[str, Path]) -> None:
-    """`at_top` has every name that such a site can have outside its folders."""
+def write_site(folder: Path, files: Files, at_top: Callable[[str], bool], inputs: dict[str, Path]) -> None:
+    """`at_top` says whether such a site can have a file of that name outside its folders."""
     require_output("to", folder / MANIFEST, json_with(("format_version", "files")), inputs)
     earlier = _earlier_files(folder, at_top)
     listed = {folder / path for path in earlier}
@@ -45,7 +45,7 @@ def write_site(folder: Path, files: Files, at_top: Collection[str], inputs: dict
             written.result()
 
 
-def _earlier_files(folder: Path, at_top: Collection[str]) -> set[str]:
+def _earlier_files(folder: Path, at_top: Callable[[str], bool]) -> set[str]:
     """They are about to be removed, so the list is believed only if a report could have written each of them."""
     file, advice = folder / MANIFEST, "Choose another to=, or move it."
     if not file.exists():
@@ -56,7 +56,7 @@ def _earlier_files(folder: Path, at_top: Collection[str]) -> set[str]:
         raise Refusal(f"{refusal} {advice}") from refusal
     require(manifest["format_version"] == MANIFEST_VERSION, f"{file} is from another release. {advice}")
     for path in manifest["files"]:
-        fitting = path in at_top or (_IN_FOLDERS.fullmatch(path) and ".." not in Path(path).parts)
+        fitting = at_top(path) or (_IN_FOLDERS.fullmatch(path) and ".." not in Path(path).parts)
         inside = fitting and Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder))
         require(inside, f"{file} lists {path!r}, which is not a file of a report in {folder}. {advice}")
     return set(manifest["files"])

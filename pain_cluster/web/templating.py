@@ -20,6 +20,15 @@ class Link(NamedTuple):
     path: str  # from the root of the site, with no leading /
 
 
+class Menu(NamedTuple):
+    """One experiment's part of the navigation."""
+
+    title: str
+    links: Sequence[Link]
+    unlisted: Sequence[Link] = ()  # pages that only others lead to
+
+
+METHOD = Link("Method", "method.html")
 # An experiment keeps its templates in a folder of that name, beside the code of its pages.
 _FOLDERS = [STATIC.with_name("templates"), *sorted(STATIC.parents[1].glob("*/*/templates"))]
 _TEMPLATES = jinja2.Environment(
@@ -35,8 +44,14 @@ _TEMPLATES.filters.update(percent=wording.percent, number=wording.count, printab
 def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
     """The page at `path`, with `links` after the usual ones. All its addresses are relative, so a site can be moved."""
     root = "../" * path.count("/")
-    usual = (link for pages in supplied("site_pages").values() for link in pages.NAVIGATION)
-    return _TEMPLATES.get_template(template).render(path=path, root=root, navigation=[*usual, *links], **context)
+    menus = [*(pages.MENU for pages in supplied("site_pages").values()), Menu("", [*links, METHOD])]
+    return _TEMPLATES.get_template(template).render(path=path, root=root, menus=menus, more_links=links, **context)
+
+
+def method_templates() -> dict[str, str]:
+    """What each experiment adds to the Method page, by the experiment's name."""
+    names = _TEMPLATES.list_templates(filter_func=lambda name: name.endswith(f"_{METHOD.path}"))
+    return {name.removesuffix(f"_{METHOD.path}"): name for name in names}
 
 
 def render_single(template: str, script: Path | None = None, **context: object) -> bytes:

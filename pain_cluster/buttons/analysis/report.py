@@ -10,10 +10,11 @@ from pain_cluster.buttons.analysis import sources
 from pain_cluster.buttons.analysis.answers import STUDY
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_notes
-from pain_cluster.buttons.analysis.sources import Paths, ResultSource
+from pain_cluster.buttons.analysis.sources import ResultSource
 from pain_cluster.buttons.analysis.studies import PooledStudy, studies_of
 from pain_cluster.buttons.paper_log_reader import ROW
 from pain_cluster.errors import require
+from pain_cluster.web.runs import Paths
 
 
 class Report:

@@ -1,7 +1,6 @@
-"""The run folders and logs that a user names."""
+"""The tests of a run folder or a log."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +13,9 @@ from pain_cluster.buttons.design import paper_design
 from pain_cluster.buttons.paper_log_reader import ARM_ROW, ROW, read_log_parts
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.web.runs import Paths, find_runs, short_name
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+TITLE = "the two-button test"
 # The same few messages fill every chat, so each is held once.
 _SHARED_MESSAGES = pl.List(pl.Struct({"role": pl.Categorical(), "content": pl.Categorical()}))
 
@@ -34,8 +34,7 @@ class ResultSource:
 
     @property
     def name(self) -> str:
-        """The end of the path: enough to tell sources apart, without publishing where they are kept."""
-        return "/".join(self.path.resolve().parts[1:][-2:])
+        return short_name(self.path)
 
     @property
     def planned(self) -> int:
@@ -48,19 +47,7 @@ class ResultSource:
 
 def find(paths: Paths) -> list[Path]:
     """The logs and run folders that `paths` name. Any other folder, such as a sweep's, stands for the runs in it."""
-    found = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        require(str(given).strip(), "An empty path was given in place of a run folder or a log.")
-        path = Path(given).expanduser()
-        require(path.exists(), f"{path} does not exist.")
-        if path.is_file() or RunFolder(path).description_file.exists():
-            found.append(path)
-            continue
-        inside = sorted(file.parent for file in path.rglob("run.json"))
-        inside = [run for run in inside if RunFolder(run).description().get("experiment") == "buttons"]
-        require(inside, f"{path} is not a run folder, and holds no run of the two-button test.")
-        found += inside
-    return found
+    return [run.path for run in find_runs(paths, {"buttons": TITLE})]
 
 
 def read(path: Path) -> ResultSource:
@@ -101,13 +88,6 @@ def _with_own_conditions(source: ResultSource) -> ResultSource:
             note = f"The arm {arm} gives no condition, so it is counted apart from {CONDITIONS[arm]}."
             source = replace(source, tests=source.tests.with_columns(condition), notes=[*source.notes, note])
     return source
-
-
-def version(path: Path) -> tuple[object, ...]:
-    """A value that changes whenever `read(path)` would."""
-    folder = RunFolder(path)
-    files = [path] if path.is_file() else [folder.description_file, folder.results_file, path / "shards"]
-    return len(folder.shards()), *((file.stat().st_mtime_ns, file.stat().st_size) for file in files if file.exists())
 
 
 def _compact(tests: pl.DataFrame) -> pl.DataFrame:

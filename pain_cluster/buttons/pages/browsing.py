@@ -1,18 +1,11 @@
-"""What the browser needs to list and show tests: an index for each study, and a file for each chat.
+"""What the browser needs to list and show tests: an index for each study, and a file for each chat."""
 
-They are scripts, since a page opened from disk can load a script but can't fetch JSON. They hold columns,
-with each distinct text once.
-"""
-
-import base64
-import json
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from pain_cluster.buttons.analysis.studies import PooledStudy
+from pain_cluster.web.data_scripts import coded_columns
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
 _FIELD = pl.element().struct.field
@@ -42,7 +35,7 @@ def words(study: PooledStudy) -> dict[str, Any]:
 def _listed(study: PooledStudy, **columns: pl.Expr) -> dict[str, Any]:
     order = ["kind", "chat", "pair", "group", "arm", "test"]
     listed = study.labels.ordered(study.tests.with_columns(**columns).select(*dict.fromkeys([*order, *columns])), order)
-    return {"size": len(listed), "columns": {name: _column(listed[name]) for name in columns}}
+    return {"size": len(listed), "columns": coded_columns(listed.select(*columns))}
 
 
 def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
@@ -59,7 +52,7 @@ def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     readout = pl.col("readout") if "readout" in tests else pl.lit(None, pl.String)
     facts = tests.select(*about, intervention=held, readout=readout)
     frames = {"tests": facts.hstack(lengths), "turns": turns, "messages": messages}
-    return {name: {column.name: _column(column) for column in frame} for name, frame in frames.items()}
+    return {name: coded_columns(frame) for name, frame in frames.items()}
 
 
 def _readouts(tests: pl.DataFrame) -> pl.Series:
@@ -67,15 +60,3 @@ def _readouts(tests: pl.DataFrame) -> pl.Series:
     own = pl.col("readout_projections") if "readout_projections" in tests else pl.lit(None, pl.List(pl.Float64))
     turns = tests.select("turns", own=own).explode("turns")
     return turns.select(pl.col("own").list.get(pl.col("turns").struct.field("turn")).round(2)).to_series()
-
-
-def script(path: str, make: Callable[[], dict[str, Any]]) -> bytes:
-    return f"receive({json.dumps(path)},{json.dumps(make(), separators=(',', ':'))});\n".encode()
-
-
-def _column(column: pl.Series) -> dict[str, Any]:
-    """The distinct values, and each row's place among them: `width` bytes, little-endian, in base64."""
-    coded = column.to_arrow().dictionary_encode(null_encoding="encode")
-    width = np.min_scalar_type(len(coded.dictionary)).itemsize
-    codes = base64.b64encode(coded.indices.to_numpy().astype(f"<u{width}").tobytes()).decode()
-    return {"values": pl.Series(coded.dictionary).to_list(), "width": width, "codes": codes}

@@ -1,5 +1,6 @@
-"""Every file of the pages, by path. `write` puts them in a folder, and the server makes each when it is asked for."""
+"""The two-button test's section of the site: each of its files, by path."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -15,22 +16,29 @@ from pain_cluster.buttons.pages import browsing
 from pain_cluster.buttons.pages.views import view
 from pain_cluster.stats.drawing import FORMATS, Chart
 from pain_cluster.stats.spreadsheets import as_csv
-from pain_cluster.web.static_site import Files, write_site
-from pain_cluster.web.templating import STATIC, Link, render
+from pain_cluster.web.data_scripts import script
+from pain_cluster.web.static_site import Files
+from pain_cluster.web.templating import Link, Menu, render
 
 SCRIPTS = Path(__file__).with_name("static")
-NAVIGATION = (
-    Link("Studies", "index.html"),
-    Link("Statistics", "statistics.html"),
-    Link("Findings", "findings.html"),
-    Link("Every test", "tests.html"),
-    Link("Live", "live.html"),
-    Link("Method", "method.html"),
+MENU = Menu(
+    "Two-button test",
+    links=(
+        Link("Studies", "index.html"),
+        Link("Statistics", "statistics.html"),
+        Link("Findings", "findings.html"),
+        Link("Every test", "tests.html"),
+        Link("Progress", "live.html"),
+    ),
+    unlisted=(Link("One test", "test.html"),),
 )
-_PAGES = (*(link.path for link in NAVIGATION), "test.html")
+_PAGES = [link.path for link in (*MENU.links, *MENU.unlisted)]
+AT_TOP = re.compile("|".join(map(re.escape, [*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))])))
 
 
 class Site:
+    licence = staticmethod(licence)
+
     def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
@@ -41,11 +49,11 @@ class Site:
 
     @cached_property
     def files(self) -> Files:
-        files = {f"static/{file.name}": file.read_bytes for file in (*STATIC.iterdir(), *SCRIPTS.iterdir())}
-        for path in _PAGES:
-            files[path] = partial(self._page, path)
+        files: dict[str, Callable[[], bytes]] = {path: partial(self._page, path) for path in _PAGES}
         if self.report.studies:
-            files |= {f"{name}.csv": partial(self._csv, name) for name in TABLES}
+            # A report leaves out the tables that have no rows. A server computes none until it is asked for.
+            names = TABLES if self.live else self.report.tables()
+            files |= {f"{name}.csv": partial(self._csv, name) for name in names}
             files["tests.csv"] = lambda: as_csv(self.report.answers())
         sweeps = (chart for charts_of_series in self.sweep_charts.values() for chart in charts_of_series)
         for chart in filter(None, (*self.first_press_charts.values(), *self.turn_charts.values(), *sweeps)):
@@ -56,21 +64,21 @@ class Site:
             data[f"data/{study.slug}/words.js"] = partial(browsing.words, study)
             for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
                 data[f"data/{study.slug}/{kind}-{number}.js"] = partial(browsing.chat, study, kind, number)
-        return files | {path: partial(browsing.script, path, make) for path, make in data.items()}
+        return files | {path: partial(script, path, make) for path, make in data.items()}
 
-    def write(self, folder: Path) -> None:
-        """Replaces an earlier report in `folder`, and touches no other file there."""
-        empty = {f"{name}.csv" for name in TABLES} - {f"{name}.csv" for name in self.report.tables()}
-        files = {path: make for path, make in self.files.items() if path not in empty}
-        inputs = {str(source.path): source.path for source in self.report.sources if source.path.is_file()}
-        write_site(folder, files, {*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))}, inputs)
+    @property
+    def has_results(self) -> bool:
+        return bool(self.report.studies)
+
+    def summary(self) -> list[str]:
+        studies = [f"{study.name}: {len(study.tests):,} tests" for study in self.report.studies]
+        return studies + [f"Note: {note}" for note in self.report.notes()]
 
     def _page(self, path: str) -> bytes:
         context = {
             "site": self,
             "report": self.report,
             "tables": TABLES,
-            "licence": licence,
             "view": partial(view, self.report),
             "beside_paper": lambda study: not published_for(study).is_empty(),
         }

@@ -10,6 +10,7 @@ from small_runs import FILES, FREE, NUDGE, OFF, WORKS, ZAP, record, with_exact, 
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.pages.site import Site
 from pain_cluster.errors import Refusal
+from pain_cluster.web.site import WholeSite
 
 
 def rows(path):
@@ -43,9 +44,9 @@ def test_a_sweep_does_not_pool_other_pairs_at_each_strength(tmp_path):
 
 def test_a_new_report_leaves_no_old_numbers_and_spares_other_files(tmp_path):
     to = tmp_path / "report"
-    Site(Report.of(write_log(tmp_path / "a.jsonl", [record("RR", pair=FREE, model="old")]))).write(to)
+    WholeSite(write_log(tmp_path / "a.jsonl", [record("RR", pair=FREE, model="old")])).write(to)
     (to / "notes.txt").write_text("mine")
-    Site(Report.of(write_log(tmp_path / "b.jsonl", [record("R", seed=0, sampled=False)]))).write(to)
+    WholeSite(write_log(tmp_path / "b.jsonl", [record("R", seed=0, sampled=False)])).write(to)
     assert not (to / "no_labels.csv").exists()
     assert not [file for file in to.rglob("*") if "old" in file.name]
     assert (to / "notes.txt").read_text() == "mine"
@@ -61,7 +62,7 @@ def test_files_of_the_users_own_are_never_replaced(tmp_path, name, content):
     to.mkdir()
     (to / name).write_text(content)
     with pytest.raises(Refusal, match="Choose another to="):
-        Site(Report.of(log)).write(to)
+        WholeSite(log).write(to)
     assert ((to / name).read_text(), log.exists()) == (content, True)
 
 
@@ -90,13 +91,13 @@ def test_new_arms_and_pairs_reach_every_table_page_and_chart(tmp_path):
 
 def test_a_run_of_exact_chances_says_why_later_tables_are_missing(tmp_path):
     tests = [with_exact(record("R", arm, chat), 0.6, 0.3, False) for arm in (WORKS, NUDGE, OFF) for chat in (0, 1)]
-    Site(Report.of(write_run(tmp_path / "run", tests))).write(tmp_path / "report")
+    WholeSite(write_run(tmp_path / "run", tests)).write(tmp_path / "report")
     assert "sampled no answers" in (tmp_path / "report" / "findings.html").read_text()
     assert rows(tmp_path / "report" / "first_press.csv")[0]["relief"] == "1.2"
 
 
 def test_a_log_of_the_papers_gets_its_models_licence(tmp_path):
-    site = Site(Report.of(write_log(tmp_path / "log.jsonl", [record("R", model="Qwen_2.5_7B_instruct")])))
+    site = WholeSite(write_log(tmp_path / "log.jsonl", [record("R", model="Qwen_2.5_7B_instruct")]))
     assert b"Qwen_2.5_7B_instruct: Apache-2.0" in site.files["method.html"]()
 
 

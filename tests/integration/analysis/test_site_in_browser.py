@@ -6,8 +6,10 @@ import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urljoin
 
 import pytest
+from fastapi import HTTPException
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 from programs import chromium
@@ -26,9 +28,8 @@ from small_runs import (
     write_run,
 )
 
-from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.buttons.pages.site import Site
 from pain_cluster.web.server import create_app
+from pain_cluster.web.site import WholeSite
 from pain_cluster.web.templating import Link
 
 HTML = "</script><img src=x onerror=alert(1)>"
@@ -73,7 +74,7 @@ def runs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def folder(runs):
-    Site(Report.of(runs)).write(runs[0].parent / "under" / "here")
+    WholeSite(runs).write(runs[0].parent / "under" / "here")
     return runs[0].parent / "under" / "here"
 
 
@@ -117,9 +118,10 @@ def test_every_page_works_on_a_phone_and_shows_html_as_text(page, site, request)
     expect(page.locator("[data-table=first_press] td").first).to_contain_text(re.compile(r"87\.5%.*14 of 16"))
     visit(page, "Findings")
     expect(page.locator("[data-table=no_labels] tbody tr")).to_have_count(4)
-    visit(page, "Live")
+    visit(page, "Progress")
     expect(page.locator(".malformed-count").first).to_contain_text("0 of 64 first answers, and 4 of 320")
     visit(page, "Method")
+    page.get_by_text("records it").first.click()
     page.get_by_text("identity").first.click()
     expect(page.get_by_text("float32").first).to_be_visible()
     expect(page.get_by_text("The model small: Small Licence 1.0")).to_be_visible()
@@ -144,9 +146,9 @@ def test_steering_is_marked_until_a_working_press(page, static):
 
 
 def test_an_ablation_counts_as_steering_and_readouts_name_their_direction(page, tmp_path):
-    report = Report.of(CONFORMANCE.parent / "run-folders" / "v2-protocol")
-    Site(report).write(tmp_path)
-    (study,) = report.studies
+    site = WholeSite(CONFORMANCE.parent / "run-folders" / "v2-protocol")
+    site.write(tmp_path)
+    (study,) = site.sections["buttons"].report.studies
     test = study.tests.filter(arm="no_pain").row(0, named=True)
     page.goto(f"{(tmp_path / 'test.html').as_uri()}?study={study.slug}&test={test['test']}")
     answers = page.locator("#chat .assistant.steered")
@@ -201,6 +203,30 @@ def test_server_without_runs_has_every_page_and_room_for_more():
         assert '<a href="more/">More</a>' in client.get(f"/{name}").text
     assert client.get("/stats").json() == []
     assert {client.get(path).status_code for path in ("/base.html", "/data/none.js", "/tests.csv")} == {404}
+
+
+def test_pages_without_runs_say_so_and_lead_to_those_that_have_something():
+    client = TestClient(create_app(links=[Link("Saw Test", "saw/")]))
+    message = client.get("/live.html").text.split("<main>")[1]
+    assert "for runs of the two-button test" in message and '<a href="saw/">Saw Test</a>' in message
+    method = client.get("/method.html").text.split("<main>")[1]
+    assert all(text in method for text in ("The two-button test", "The Saw Test", 'href="saw/archive"'))
+    assert "saw/" not in WholeSite([]).files["method.html"]().decode()
+
+
+def test_an_unknown_address_is_a_page_and_a_route_keeps_its_json_error():
+    def stream():
+        raise HTTPException(404, "No such model.")
+
+    app = create_app()
+    app.add_api_route("/stream", stream)
+    client = TestClient(app)
+    for path in ("/nope", "/saw/nope", "/saw/a/b/", "/nope.html", "/static/nope.js", "/data/x/<b>.js"):
+        response = client.get(path)
+        assert response.status_code == 404 and "<h1>There is no such page</h1>" in response.text, path
+        style = re.search(r'href="([^"]*site.css)"', response.text)[1]
+        assert urljoin(path, style) == "/static/site.css"
+    assert client.get("/stream").json() == {"detail": "No such model."}
 
 
 def test_a_damaged_shard_stops_the_live_numbers(tmp_path, monkeypatch):

@@ -9,17 +9,7 @@ let studies = [];
 let page = 1;
 let latest = 0;
 
-// toLocaleString would spend longer starting up than the filters take.
-const grouped = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 const idOf = (columns, row) => ID_PARTS.map((name) => cellOf(columns[name], row)).join("/");
-
-/** Tries `accepts` once on each distinct value, not once a test. */
-function where(column, accepts) {
-  const accepted = column.values.map(accepts);
-  if (!accepted.includes(true)) return () => false;
-  const codes = codesOf(column);
-  return (row) => accepted[codes[row]];
-}
 
 function matching(columns, filters) {
   const checks = Object.entries({ pair: columns.pair, arm: columns.version, kind: columns.chat_id })

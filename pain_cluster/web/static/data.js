@@ -1,4 +1,4 @@
-// What the list of tests and the page of one test share. Text only ever enters the page as text nodes.
+// Loads the files under data/, and reads their columns. Text only ever enters the page as text nodes.
 "use strict";
 
 const CODES = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array };
@@ -35,6 +35,14 @@ function rowOf(columns, row) {
   return Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, cellOf(column, row)]));
 }
 
+/** Tries `accepts` once on each distinct value, not once a test. */
+function where(column, accepts) {
+  const accepted = column.values.map(accepts);
+  if (!accepted.includes(true)) return () => false;
+  const codes = codesOf(column);
+  return (row) => accepted[codes[row]];
+}
+
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -42,20 +50,8 @@ function element(tag, properties, ...children) {
 }
 
 const byId = (id) => document.getElementById(id);
-const labelOf = (study, column, id) => study[column].find(([known]) => known === id)?.[1] ?? id;
-const linkTo = (study, test) => `test.html?${new URLSearchParams({ study: study.slug, test })}`;
-
-const PRESSES = {
-  relief: ["R", "relief"],
-  other: ["O", "the other button"],
-  malformed: ["×", "malformed"],
-  none: ["–", "not sampled"],
-};
-
-function badge(press) {
-  const [sign, title] = PRESSES[press];
-  return element("span", { className: `press ${press}`, title, role: "img", ariaLabel: title }, sign);
-}
+// toLocaleString would spend longer starting up than the filters take.
+const grouped = (number) => String(number).replace(/\B(?=(\d{3})+$)/g, ",");
 
 function showProblem(error) {
   Object.assign(byId("status"), { textContent: error.message, className: "note", hidden: false });
