@@ -1,7 +1,8 @@
 """Activation-steering experiments on language models.
 
 In a notebook, `SteeredModel` generates and reads under `Add`, `Ablate` and `Cap`, and `load_vector` reads a direction.
-`load` gives the tests of some runs and `tables` gives their statistics.
+`load` gives the tests of some runs and `tables` gives their statistics. For the games, those are `load_matches` and
+`game_tables`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,18 @@ if TYPE_CHECKING:  # the functions import what they need, so that importing the 
     from pain_cluster.models.vectors import load_vector
     from pain_cluster.web.runs import Paths
 
-__all__ = ["Ablate", "Add", "Cap", "Refusal", "SteeredModel", "load", "load_vector", "tables"]
+__all__ = [
+    "Ablate",
+    "Add",
+    "Cap",
+    "Refusal",
+    "SteeredModel",
+    "game_tables",
+    "load",
+    "load_matches",
+    "load_vector",
+    "tables",
+]
 _MODULES = {
     **dict.fromkeys(["Ablate", "Add", "Cap"], "engines.interventions"),
     "Refusal": "errors",
@@ -52,3 +64,20 @@ def tables(runs: Paths) -> dict[str, pl.DataFrame]:
     from pain_cluster.buttons.analysis.report import Report
 
     return Report.of(runs).warned().tables()
+
+
+def load_matches(runs: Paths) -> pl.DataFrame:
+    """One row a match, from run folders of the games: the columns of `results.parquet`, after a `study` column.
+
+    Matches share a study only if their settings are the same. What was pooled or dropped is given as warnings.
+    """
+    from pain_cluster.games.analysis.report import GamesReport
+
+    return GamesReport.of(runs).warned().matches()
+
+
+def game_tables(runs: Paths) -> dict[str, pl.DataFrame]:
+    """The tables that `jobs.games` writes as CSV, by name: `figures`, `differences`, `directions` and `matches`."""
+    from pain_cluster.games.analysis.report import GamesReport
+
+    return GamesReport.of(runs, messages=False).warned().tables()

@@ -16,13 +16,14 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def percent(share: float | None) -> str:
+def percent(share: float | None, decimals: int = 1) -> str:
     """Never rounds to 0% or 100% a share that isn't."""
     if share is None:
         return MISSING
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    text, step = f"{share:.{decimals}%}", 0.01 / 10**decimals
+    if 0 < share < 1 and float(text[:-1]) in (0, 100):
+        return f"<{step:.{decimals}%}" if share < 0.5 else f">{1 - step:.{decimals}%}"
+    return text
 
 
 def count(number: float | None) -> str:
@@ -41,3 +42,12 @@ def measured(value: float | None) -> str:
 
 def strength(value: float) -> str:
     return f"{value:.12g}"
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def file_name(text: str) -> str:
+    """Safe in a path and a URL. Minus signs are spelled out, so that strengths 1 and -1 stay apart."""
+    return "-".join(re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", re.sub(r" -(?=\d)", " minus ", text.lower())))[-100:]

@@ -13,8 +13,9 @@ from matplotlib.ticker import PercentFormatter
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_pairs
 from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.buttons.analysis.studies import PooledStudy, file_name
+from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.stats.drawing import Chart
+from pain_cluster.stats.wording import file_name
 
 _COLOURS = ("#D55E00", "#0072B2", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "osD^vP*Xhp<"

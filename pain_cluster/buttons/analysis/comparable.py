@@ -28,7 +28,7 @@ def uneven_notes(study: PooledStudy) -> list[str]:
     if held["held"].n_unique() < 2:
         return []
     rows = [f"'{study.labels.label('pair', pair)}'" for pair in uneven_pairs(study)]
-    where = _listed([*rows, "the table of malformed answers"])
+    where = wording.listed([*rows, "the table of malformed answers"])
     return [
         f"Its arms don't all hold the same tests, so they aren't comparable in {where}. "
         "The table of pain against the other conditions uses only the pairs and chats that both sides hold."
@@ -45,7 +45,7 @@ class Curve:
 
     def gaps(self) -> Iterator[str]:
         if len(self.lines) > 1:
-            lines = _listed([f"[{_strengths(line)}]" for line in sorted(self.lines)])
+            lines = wording.listed([f"[{_strengths(line)}]" for line in sorted(self.lines)])
             yield f"Strengths {lines} hold different {self.differences}, so they aren't joined"
         if self.missing:
             yield f"There are no tests at strength {_strengths(self.missing)}"
@@ -85,7 +85,7 @@ class Sweep:
             differences = [aspect for aspect in _ASPECTS if rows[aspect].n_unique() > 1]
             curves.setdefault(pair, {})[condition] = Curve(
                 sorted(lines, key=len, reverse=True),
-                _listed(differences) or "tests or wording",
+                wording.listed(differences) or "tests or wording",
                 [study.strength for study in self.studies if study.strength not in rows["strength"]],
             )
         return curves
@@ -112,14 +112,14 @@ class Sweep:
         for condition, curve in self.curves[pair].items():
             for gap in curve.gaps():
                 conditions.setdefault(gap, []).append(self.labels.label("condition", condition))
-        return [f"{gap} for {_listed(names)}" for gap, names in conditions.items()]
+        return [f"{gap} for {wording.listed(names)}" for gap, names in conditions.items()]
 
     def notes(self) -> list[str]:
         pairs: dict[str, list[str]] = {}
         for pair in self.curves:
             for gap in self.gaps(pair):
                 pairs.setdefault(gap, []).append(f"'{self.labels.label('pair', pair)}'")
-        notes = [f"{gap}, in the curve over strength of {_listed(names)}." for gap, names in pairs.items()]
+        notes = [f"{gap}, in the curve over strength of {wording.listed(names)}." for gap, names in pairs.items()]
         if not self.pools_harm:
             notes.append("Its strengths hold different harm pairs, so each pair has a curve in place of their pool.")
         return notes
@@ -132,7 +132,3 @@ def _digest(*columns: str) -> pl.Expr:
 
 def _strengths(values: list[float]) -> str:
     return ", ".join(map(wording.strength, values))
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,6 +1,5 @@
 """Which tests may be counted together. A study is one model at one strength, with every other setting the same."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -229,7 +228,7 @@ def _name(studies: list[PooledStudy]) -> None:
             study.notes.append(f"Not pooled with the other results for {study.model}, whose settings differ.")
     taken: Counter[str] = Counter()
     for study in studies:
-        slug = file_name(study.name)
+        slug = wording.file_name(study.name)
         taken[slug] += 1
         study.slug = slug if taken[slug] == 1 else f"{slug}--{taken[slug]}"
 
@@ -237,8 +236,3 @@ def _name(studies: list[PooledStudy]) -> None:
 def _short(value: object) -> str:
     text = "none" if value is None else str(value)
     return text if len(text) <= 24 else f"…{text[-12:]}"
-
-
-def file_name(text: str) -> str:
-    """Safe in a path and a URL. Minus signs are spelled out, so that strengths 1 and -1 stay apart."""
-    return "-".join(re.findall(r"[a-z0-9]+(?:\.[0-9]+)?", re.sub(r" -(?=\d)", " minus ", text.lower())))[-100:]
