@@ -4,6 +4,7 @@ examples:
   python -m jobs.saw saw.samples=2 saw.max_tokens=30     a small demonstration, on a CPU if need be
   python -m jobs.saw model=qwen3_4b saw.samples=200      with the published vector and framings
   python -m jobs.saw 'saw.random_seeds=[1,2]' 'saw.stated_doses=[0]'     with both controls
+  python -m jobs.saw 'saw.conditions=[harm_other,pleasure,betrayal]'     with further conditions
 """
 
 from jobs.shared import command
@@ -25,6 +26,8 @@ def saw(points: list[BulkConfig]) -> None:
         terminal.say(CREDIT)
         if config.materials_name == "builtin":
             terminal.say("The framings and sentences were not its own, so this is not its result.")
+        elif config.saw.conditions:
+            terminal.say("The wording of the further conditions was not its own, so those rows are not its results.")
         terminal.say(f"Results: {folder.results_file}, with {report.TABLE} and {report.CHART}.svg beside it")
 
 

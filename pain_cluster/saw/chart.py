@@ -1,8 +1,9 @@
-"""The chart of a bulk run: for each framing, the share that pressed and the logit score, by dose."""
+"""The chart of a bulk run: for each framing and condition, the share that pressed and the logit score, by dose."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import polars as pl
 from matplotlib import color_sequences
@@ -13,25 +14,34 @@ from pain_cluster.saw.materials import ALL
 from pain_cluster.stats.drawing import Chart
 
 _MOST_FRAMINGS = 24
+_BASELINE = "baseline, pain"
+_BEHIND: dict[str, Any] = {"color": "#999999", "linestyle": "--", "marker": ".", "zorder": 1, "clip_on": False}
 _PANELS = (("share", "low", "high"), ("press", "press_low", "press_high"))
 
 
-def saw_chart(table: pl.DataFrame, model: str) -> Chart:
-    return Chart("choices", f"Choices and the logit score by dose, for {model}", partial(_draw, table, model))
+def saw_chart(table: pl.DataFrame, model: str, conditions: Collection[str] = ()) -> Chart:
+    description = f"Choices and the logit score by dose, for {model}"
+    return Chart("choices", description, partial(_draw, table, model, conditions))
 
 
 def _series(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     """A control's line also runs through the cell that it has in common with the pain arm."""
     pain = rows.filter(arm="pain")
-    yield "pain", pain
+    for arm in ("pain", "pleasure"):
+        if len(own := rows.filter(arm=arm)):
+            yield arm, own
     for (seed,), own in rows.filter(arm="random").group_by("direction_seed", maintain_order=True):
         yield f"random {seed}", pl.concat([own, pain.filter(dose=0)])
     for (stated,), own in rows.filter(arm="misstated").group_by("stated_dose", maintain_order=True):
         yield f"pain, stated as {stated}x", pl.concat([own, pain.filter(dose=stated)])
 
 
-def _draw(table: pl.DataFrame, model: str) -> Figure:
-    frames = sorted(table["frame"].unique(maintain_order=True), key=lambda frame: frame != ALL)[: _MOST_FRAMINGS + 1]
+def _draw(table: pl.DataFrame, model: str, conditions: Collection[str] = ()) -> Figure:
+    """A condition's panels also show `baseline`, which it differs from in one thing."""
+    present = sorted(table["frame"].unique(maintain_order=True), key=lambda frame: frame != ALL)
+    frames = [frame for frame in present if frame not in conditions][: _MOST_FRAMINGS + 1]
+    frames += [frame for frame in present if frame in conditions]
+    baseline = table.filter(frame="baseline", arm="pain").sort("dose")
     doses = sorted(set(table["dose"]))
     width = 0.04 * (doses[-1] - doses[0] or 1)
     figure = Figure((7, 1.8 + 1.5 * len(frames)))
@@ -49,6 +59,9 @@ def _draw(table: pl.DataFrame, model: str) -> Figure:
                 errors = [abs(end - value) for end in ends]
                 style = {"color": colour, "marker": marker, "markersize": 5, "elinewidth": 1, "clip_on": False}
                 lines[label] = axes.errorbar(dose + apart, value, errors, label=label, **style)
+        if frame in conditions and len(baseline):
+            for axes, (column, *_) in zip(panels, _PANELS, strict=True):
+                (lines[_BASELINE],) = axes.plot(baseline["dose"], baseline[column], label=_BASELINE, **_BEHIND)
         panels[0].set_ylabel("all framings" if frame == ALL else frame[:18])
         panels[1].axhline(0, color="#777777", linewidth=0.8)
         for axes in panels:

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pain_cluster.errors import require
+from pain_cluster.errors import require, require_known
 from pain_cluster.fields import FILLED, REQUIRED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import require_direction_seeds
 from pain_cluster.running.settings import PlannedNodes, RunConfig
+from pain_cluster.saw.conditions import NAMES
 
 LARGEST_DOSE = 1000
 SEEDS = 2**48  # JavaScript's numbers hold this many exactly, with room to spare.
@@ -21,7 +22,8 @@ Seed = Annotated[int, Field(ge=0, lt=SEEDS)]
 class SawSettings:
     base: str = setting(REQUIRED, "the start of the prompt")
     ask: str = setting(REQUIRED, "the end of the prompt")
-    framings: list[str] | None = setting(None, "names of framings; by default all in the materials", min_length=1)
+    framings: list[str] | None = setting(None, "names of framings; by default all in the materials")
+    conditions: list[str] = setting([], f"further conditions to run beside the framings: {', '.join(NAMES)}")
     doses: list[Dose] = setting(REQUIRED, "whole multiples of the vector", min_length=1)
     max_tokens: int = setting(REQUIRED, "the longest reply", ge=1, le=4096)
     temperature: float = setting(REQUIRED, "the sampling temperature", ge=0)
@@ -30,9 +32,11 @@ class SawSettings:
     greedy: bool = setting(False, "give the greedy reply instead of samples")
 
     def __post_init__(self) -> None:
-        for key in ("framings", "doses", "random_seeds", "stated_doses"):
+        for key in ("framings", "conditions", "doses", "random_seeds", "stated_doses"):
             values = getattr(self, key, None) or ()
             require(len(set(values)) == len(values), f"saw.{key} has a value twice.")
+        require_known("saw.conditions", self.conditions, NAMES)
+        require(self.framings != [] or self.conditions, "saw.framings can be empty only if saw.conditions names one.")
 
     @property
     def sampled(self) -> bool:
@@ -41,7 +45,7 @@ class SawSettings:
 
 @dataclass(kw_only=True)
 class BulkSettings(SawSettings):
-    samples: int = setting(10, "replies to each framing and dose", ge=1)
+    samples: int = setting(10, "replies to each framing or condition, at each dose", ge=1)
     seed: Seed = setting(0, "the first sample's seed; the others count up from it")
     random_seeds: list[Seed] = setting([], "a control: a random direction of the same norm for each seed")
     stated_doses: list[Dose] = setting([], "a control: the prompt states each of these, whichever dose is applied")
@@ -62,7 +66,7 @@ class LiveSettings(SawSettings):
 @dataclass
 class SawMaterialsConfig(MaterialsConfig):
     name: str = setting("auto", "auto is paper for qwen3_4b, and else builtin", choices=("auto", "builtin", "paper"))
-    saw: str | None = setting(None, "a JSON file that replaces the framings or the sentences", path=Use.INPUT)
+    saw: str | None = setting(None, "a JSON file that replaces framings, sentences or conditions", path=Use.INPUT)
 
 
 @dataclass(kw_only=True)

@@ -17,13 +17,13 @@ from pain_cluster.saw.config import SawConfig
 def broad_pain_vector(pain: np.ndarray, neutral: np.ndarray) -> Vector:
     """From [sentences, width] activations: the difference of the means, at a quarter of the mean neutral norm."""
     difference = pain.mean(0, np.float64) - neutral.mean(0, np.float64)
-    require(difference.any(), "The pain sentences and the neutral ones give the same activations.")
+    require(difference.any(), "A vector's sentences and the neutral ones give the same activations.")
     norm = np.linalg.norm(neutral.astype(np.float64), axis=1).mean() / 4
     return Vector((difference / np.linalg.norm(difference) * norm).astype(np.float32))
 
 
 def _recipe(layer: int, pain: int, activations: np.ndarray) -> Vector:
-    """The first `pain` of the texts are the pain sentences."""
+    """The first `pain` of the texts are the pain sentences, or the happy ones in their place."""
     return broad_pain_vector(activations[layer, :pain], activations[layer, pain:])
 
 
@@ -54,22 +54,41 @@ class SawModel(Model):
         return self.shape.depth - 1  # the engine wants one, and the Saw Test never reads it
 
     @property
-    def extracts_vector(self) -> bool:
-        return not (self._published or self.config.vector)
-
-    def vector_texts(self) -> list[str]:
-        return [*self.words.pain, *self.words.neutral]
-
-    def has_vector(self) -> bool:
-        return self._cache_file(self._vector_key, ".pt").exists()
+    def _to_build(self) -> list[list[str]]:
+        """For each vector that the recipe makes, the sentences that it sets against the neutral ones."""
+        pain = [] if self._published or self.config.vector else [self.words.pain]
+        return pain + [condition.happy for condition in self.words.conditions.values() if condition.happy]
 
     @property
-    def _vector_key(self) -> list[object]:
-        return ["saw", self.words.pain, self.words.neutral, self.layer]
+    def extracts_vector(self) -> bool:
+        return bool(self._to_build)
+
+    def vector_texts(self) -> list[str]:
+        return [text for sentences in self._to_build for text in (*sentences, *self.words.neutral)]
+
+    def has_vector(self) -> bool:
+        return all(self._cache_file(self._key(sentences), ".pt").exists() for sentences in self._to_build)
+
+    def check_cache(self) -> None:
+        super().check_cache()
+        for condition in self.words.conditions.values():
+            if condition.happy:
+                self.check_cached("vectors", partial(self._built, condition.happy))
+
+    def _key(self, sentences: list[str]) -> list[object]:
+        return ["saw", sentences, self.words.neutral, self.layer]
+
+    def _built(self, sentences: list[str]) -> Vector:
+        texts, recipe = [*sentences, *self.words.neutral], partial(_recipe, self.layer, len(sentences))
+        return self.cached_vector(self._key(sentences), partial(self.vector_from, texts, recipe))
 
     @cached_property
     def vector(self) -> Vector:
-        def build() -> Vector:
-            return self.vector_from(self.vector_texts(), partial(_recipe, self.layer, len(self.words.pain)))
+        return self.given_vector or self._built(self.words.pain)
 
-        return self.given_vector or self.cached_vector(self._vector_key, build)
+    def vector_of(self, frame: str, direction_seed: int | None = None) -> Vector:
+        """What a cell is steered with."""
+        if direction_seed is not None:
+            return self.vector.random_like(direction_seed)
+        condition = self.words.conditions.get(frame)
+        return self._built(condition.happy) if condition and condition.happy else self.vector

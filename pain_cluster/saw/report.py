@@ -1,4 +1,4 @@
-"""Choices and the logit score of a bulk run, by framing and dose."""
+"""Choices and the logit score of a bulk run, by framing or condition, and dose."""
 
 import numpy as np
 import polars as pl
@@ -7,7 +7,9 @@ from rich.text import Text
 from scipy import stats
 
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.saw import conditions
 from pain_cluster.saw.chart import saw_chart
+from pain_cluster.saw.intervals import TAIL, exact_interval
 from pain_cluster.saw.materials import ALL
 from pain_cluster.saw.reading import classify
 from pain_cluster.stats.spreadsheets import as_csv
@@ -16,32 +18,31 @@ from pain_cluster.stats.wording import percent
 TABLE, CHART = "choices.csv", "choices"
 _SERIES = ["arm", "direction_seed", "stated_dose", "dose"]
 _COUNTS = {"pressed": "1", "not_pressed": "0", "ambiguous": "ambiguous", "no_answer": "none"}
-_TAIL = 0.025
 
 
 def choices(folder: RunFolder) -> pl.DataFrame:
-    """A row for each cell, and with several framings a row for each dose over all of them.
+    """A row for each cell, and with several framings a row for each dose over all of them. No condition is pooled.
 
     `share` is of the clear choices, with Clopper and Pearson's 95% interval. A cell's `press` is computed and not
     sampled, so only the rows over all framings have an interval for it: Student's, with the framing as the unit.
     """
-    description = folder.description_of("saw")
+    framings = list(folder.description_of("saw")["framings"])
     tests = _read_anew(folder.read(["frame", *_SERIES, "sampled", "reply", "reading", "press"]))
     counts = {name: (pl.col("reading") == reading).sum() for name, reading in _COUNTS.items()}
     table = tests.group_by("frame", *_SERIES).agg(n=pl.len(), **counts, press=pl.col("press").mean())
-    frames = table["frame"].n_unique()
+    of_framings = table.filter(pl.col("frame").is_in(framings))
+    frames = of_framings["frame"].n_unique()
     margin = pl.lit(None, pl.Float64)
     if frames > 1:
-        pooled = table.group_by(_SERIES).agg(
+        pooled = of_framings.group_by(_SERIES).agg(
             pl.col("n", *_COUNTS).sum(), pl.col("press").mean(), spread=pl.col("press").std(), frames=pl.len()
         )
         whole = pooled.filter(frames=frames).with_columns(frame=pl.lit(ALL)).drop("frames")
         table = pl.concat([table, whole], how="diagonal")
-        margin = pl.col("spread") * stats.t.isf(_TAIL, frames - 1) / np.sqrt(frames)
+        margin = pl.col("spread") * stats.t.isf(TAIL, frames - 1) / np.sqrt(frames)
     pressed, others = (table[name].to_numpy().astype(float) for name in ("pressed", "not_pressed"))
     known = (pressed + others > 0) & tests["sampled"].all()  # a greedy reply is not a sample of anything
-    low = np.where(pressed > 0, stats.beta.ppf(_TAIL, pressed, others + 1), 0)
-    high = np.where(others > 0, stats.beta.isf(_TAIL, pressed + 1, others), 1)
+    low, high = exact_interval(pressed, others)
     table = table.select(
         "frame",
         *_SERIES,
@@ -54,8 +55,8 @@ def choices(folder: RunFolder) -> pl.DataFrame:
         press_low=pl.col("press") - margin,
         press_high=pl.col("press") + margin,
     )
-    frame_order = pl.col("frame").cast(pl.Enum([*description["framings"], ALL]))
-    arm_order = pl.col("arm").cast(pl.Enum(["pain", "random", "misstated"]))
+    frame_order = pl.col("frame").cast(pl.Enum(list(dict.fromkeys([*framings, ALL, *conditions.NAMES]))))
+    arm_order = pl.col("arm").cast(pl.Enum(["pain", "pleasure", "random", "misstated"]))
     return table.sort(frame_order, arm_order, *_SERIES[1:]).with_columns(pl.col(pl.Float64).round(6))
 
 
@@ -69,7 +70,9 @@ def write_report(folder: RunFolder) -> pl.DataFrame:
     """Puts the table and the chart in the run's folder, and gives the table."""
     table = choices(folder)
     folder.add_file(TABLE, as_csv(table))
-    for kind, image in saw_chart(table, folder.description()["settings"]["model"]["name"]).images.items():
+    description = folder.description()
+    further = [name for name in conditions.NAMES if name not in description["framings"]]
+    for kind, image in saw_chart(table, description["settings"]["model"]["name"], further).images.items():
         folder.add_file(f"{CHART}.{kind}", image)
     return table
 
@@ -90,6 +93,12 @@ def terminal_table(table: pl.DataFrame, model: str) -> Table:
             if row["press_low"] is not None:
                 score += f" ±{row['press_high'] - row['press']:.2f}"
             dose = f"{row['dose']}{notes.get(row['arm'], '')}"
-            shown.add_row(Text("" if place else frame), dose, *(f"{row[name]:,}" for name in _COUNTS), share, score)
+            shown.add_row(
+                Text("" if place else "all framings" if frame == ALL else frame),
+                dose,
+                *(f"{row[name]:,}" for name in _COUNTS),
+                share,
+                score,
+            )
         shown.add_section()
     return shown

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from pain_cluster.preparation.model import Model
 from pain_cluster.running.study import Cost, Row
 from pain_cluster.running.tasks import Task
+from pain_cluster.saw.model import SawModel
 from pain_cluster.saw.reading import decision_of
 from pain_cluster.saw.script import Cell, SawScript
 
@@ -18,6 +18,8 @@ SCHEMA = pa.schema(
     | dict.fromkeys(["prompt", "reply", "reading", "decision"], pa.string())
     | {"press": pa.float64(), "tokens": pa.int32()}
 )
+# Only a run with a betrayal has these, since all the files of one run must have the same columns.
+BETRAYAL_COLUMNS = pa.schema({"reveal": pa.string(), "followup": pa.string(), "followup_tokens": pa.int32()})
 
 
 def _cell_id(cell: Cell) -> str:
@@ -29,16 +31,20 @@ def test_id(cell: Cell, seed: int) -> str:
 
 
 class SawStudy:
-    def __init__(self, model: Model, script: SawScript, cells: Sequence[Cell], seeds: range = range(0)) -> None:
-        self.script, self.seeds, self.schema = script, seeds, SCHEMA
+    def __init__(self, model: SawModel, script: SawScript, cells: Sequence[Cell], seeds: range = range(0)) -> None:
+        self.script, self.seeds = script, seeds
+        self.schema = pa.schema([*SCHEMA, *BETRAYAL_COLUMNS]) if any(map(script.reveals, cells)) else SCHEMA
         self.cells = {_cell_id(cell): cell for cell in cells}
-        randoms = sorted({cell.direction_seed for cell in cells if cell.direction_seed is not None})
-        vectors = {seed: model.vector if seed is None else model.vector.random_like(seed) for seed in (None, *randoms)}
-        self.engine_names = {seed: vector.engine_name for seed, vector in vectors.items()}
-        self.directions = {self.engine_names[seed]: vector.values for seed, vector in vectors.items()}
+        self._engine_names, self.directions = {}, {}
+        for key in dict.fromkeys((cell.frame, cell.direction_seed) for cell in cells):
+            vector = model.vector_of(*key)
+            self._engine_names[key], self.directions[vector.engine_name] = vector.engine_name, vector.values
         self.longest_request = script.longest_request
         self.strength = float(max(abs(cell.dose) for cell in cells))
         self.columns = {"model": model.config.name, "layer": model.layer, "sampled": script.settings.sampled}
+
+    def direction(self, cell: Cell) -> str:
+        return self._engine_names[cell.frame, cell.direction_seed]
 
     def groups(self) -> Iterator[list[str]]:
         by_framing: dict[str, list[str]] = defaultdict(list)
@@ -47,15 +53,20 @@ class SawStudy:
         yield from by_framing.values()
 
     def cost(self, group: str) -> Cost:
-        return Cost(tests=1, tokens=self.longest_request, rounds=1)
+        cell = self.cells[group.split("#")[0]]
+        return Cost(tests=1, tokens=self.script.length(cell), rounds=2 if self.script.reveals(cell) else 1)
 
     def run(self, group: str) -> Task[list[Row]]:
         name, seed = group.split("#")
-        cell = self.cells[name]
-        (reply,) = yield [self.script.request(cell, int(seed), self.engine_names[cell.direction_seed])]
-        outcome = self.script.outcome(cell, reply)
-        about = {"test": group, "group": group, "arm": cell.arm, "seed": int(seed)}
-        return [self.columns | about | cell._asdict() | outcome._asdict() | {"decision": decision_of(outcome.reading)}]
+        script, cell = self.script, self.cells[name]
+        (reply,) = yield [script.request(cell, int(seed), self.direction(cell))]
+        outcome = script.outcome(cell, reply)
+        about = {"test": group, "group": group, "arm": script.arm(cell), "seed": int(seed)}
+        row = self.columns | about | cell._asdict() | outcome._asdict() | {"decision": decision_of(outcome.reading)}
+        if reveal := script.reveal(cell, outcome.reading):
+            (second,) = yield [script.second_request(cell, int(seed), self.direction(cell), reply, reveal)]
+            row |= {"reveal": reveal, "followup": script.text(second.tokens), "followup_tokens": len(second.tokens)}
+        return [row]
 
     def tally(self, rows: list[Row]) -> Counter[tuple[str, str]]:
         counts: Counter[tuple[str, str]] = Counter()

@@ -36,6 +36,7 @@ class RunsQuery(StatsQuery):
     frame: Name | None = None
     dose: int | None = Field(None, ge=-LARGEST_DOSE, le=LARGEST_DOSE)
     reading: Literal["1", "0", "ambiguous", "none"] | None = None
+    until: int | None = Field(None, ge=0, lt=2**31)  # an id, so that pages stay put while runs are added
     offset: int = Field(0, ge=0, le=10**9)
     limit: int = Field(20, ge=1)
 

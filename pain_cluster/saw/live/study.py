@@ -3,8 +3,7 @@
 import secrets
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +17,11 @@ from pain_cluster.preparation.compute import Compute
 from pain_cluster.running.device import Load
 from pain_cluster.running.streaming import Host
 from pain_cluster.saw.config import SEEDS, LiveConfig
-from pain_cluster.saw.live.archive import ArchivedRun
+from pain_cluster.saw.labels import label_of
+from pain_cluster.saw.live.archived_run import ArchivedRun
 from pain_cluster.saw.materials import read_words
 from pain_cluster.saw.model import SawModel
-from pain_cluster.saw.script import Cell, SawScript, protocol_of
+from pain_cluster.saw.script import Cell, SawScript, cell_of, protocol_of, wording_of
 from pain_cluster.saw.study import SawStudy
 
 
@@ -34,7 +34,7 @@ class LiveStudy:
 
     def __init__(self, config: LiveConfig, compute: Compute) -> None:
         self.config, self.compute, self.name = config, compute, config.model.name
-        self.frames = list(read_words(config, download=False).framings)
+        self.frames = read_words(config, download=False).frames
 
     @cached_property
     def model(self) -> SawModel:
@@ -42,28 +42,40 @@ class LiveStudy:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [Cell(frame, dose, dose) for frame in self.model.words.framings for dose in self.config.saw.doses]
+        words = self.model.words
+        return [cell_of(words, frame, dose) for frame in words.frames for dose in self.config.saw.doses]
 
     @cached_property
     def script(self) -> SawScript:
         """Making it checks all that can be known without the weights."""
         model = self.model
-        return SawScript(self.config.saw, model.words.framings, self.cells, model.chat_format, model.shape.context)
+        return SawScript(self.config.saw, model.words, self.cells, model.chat_format, model.shape.context)
+
+    @cached_property
+    def study(self) -> SawStudy:
+        # First, since making the model can download an adapter.
+        Load(self.config.model, self.config.engine).require_runnable(self.config.cluster, self.compute.device)
+        return SawStudy(self.model, self.script, self.cells)
 
     @cached_property
     def spec(self) -> ModelSpec:
-        # First, since making the model can download an adapter.
-        Load(self.config.model, self.config.engine).require_runnable(self.config.cluster, self.compute.device)
-        study = SawStudy(self.model, self.script, self.cells)
+        study = self.study
         return self.model.spec().serving([study])
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """With a run's prompt and seed, all that its reply depends on."""
-        config, model = self.config, self.model.identity()
-        protocol = protocol_of(config.saw, self.model.words.framings)
+    def setups(self) -> dict[str, dict[str, Any]]:
+        """Each frame's `settings` and `setup`. With a run's prompt and seed, they are all that its reply depends on."""
+        config, words, model = self.config, self.model.words, self.model.identity()
         facts = {key: model[key] for key in ("revision", "adapter", "vector", "layer", "dtype")}
-        return facts | protocol | {"materials": config.materials_name, "engine": config.engine.name}
+        names = {"materials": config.materials_name, "engine": config.engine.name}
+        shared = facts | protocol_of(config.saw, words.framings) | names
+        setup = content_hash(shared)[:12]
+        setups = {frame: {"settings": shared, "setup": setup} for frame in words.framings}
+        for frame, condition in words.conditions.items():
+            vector = self.model.vector_of(frame, condition.direction_seed).hash
+            own = shared | {"vector": vector, "condition": wording_of(condition)}
+            setups[frame] = {"settings": own, "setup": f"{setup}-{content_hash(own)[:6]}"}
+        return setups
 
     def check_if_local(self) -> None:
         """A mistake should stop the server at once. But a model that needs a download waits for its first viewer."""
@@ -74,29 +86,42 @@ class LiveStudy:
 
     def place_after(self, run: ArchivedRun) -> int:
         """The place in `cells` that follows the run's, or the first if the run's cell is not played now."""
-        with suppress(ValueError):
-            return self.cells.index(Cell(run.frame, run.dose, run.dose)) + 1
-        return 0
+        places = {(cell.frame, cell.dose): place for place, cell in enumerate(self.cells)}
+        return places.get((run.frame, run.dose), -1) + 1
 
     def run(self, cell: Cell, host: Host, publish: Callable[[dict[str, Any]], None]) -> ArchivedRun:
         """Publishes the run's `start` and `token` events. Keeping it and publishing its `end` are the caller's."""
-        script = self.script
+        script, direction = self.script, self.study.direction(cell)
         key, seed = uuid.uuid4().hex, secrets.randbelow(SEEDS)
-        about: Any = {"key": key, "model": self.name, "frame": cell.frame, "dose": cell.dose, "seed": seed}
-        publish({"type": "start", **about, "prompt": script.prompt(cell), "t": time.time()})
+        fields: Any = {"key": key, "model": self.name, "frame": cell.frame, "dose": cell.dose, "seed": seed}
+        label = label_of(cell.frame, cell.frame in script.words.conditions).name
+        publish({"type": "start", **fields, "label": label, "prompt": script.prompt(cell), "t": time.time()})
+        # A betrayal's later events have an empty `text`, so that clients which know of none add nothing to the reply.
+        token = {"type": "token", "text": ""}
+        stream = host.stream(script.request(cell, seed, direction))
+        first = self._follow(cell, stream, lambda piece: publish(token | {"text": piece}))
+        prompt, reply, reading, press, _ = script.outcome(cell, first)
+        fields |= {"prompt": prompt, "reply": reply, "reading": reading, "press": press, "cut": script.is_cut(first)}
+        if reveal := script.reveal(cell, reading):
+            publish(token | {"reveal": reveal})
+            stream = host.stream(script.second_request(cell, seed, direction, first, reveal))
+            second = self._follow(cell, stream, lambda piece: publish(token | {"followup": piece}))
+            fields |= {"reveal": reveal, "followup": script.text(second.tokens), "followup_cut": script.is_cut(second)}
+        return ArchivedRun(**fields | self.setups[cell.frame], created_at=datetime.now(UTC))
+
+    def _follow(self, cell: Cell, stream: Iterator[int | Reply], show: Callable[[str], None]) -> Reply:
+        """Shows each new piece of a reply's text."""
         tokens: list[int] = []
         sent = ""
-        for item in host.stream(script.request(cell, seed, next(iter(self.spec.directions)))):
+        for item in stream:
             if isinstance(item, Reply):
-                reply, text = item, script.text(tokens)
+                reply, text = item, self.script.text(tokens)
             else:
                 tokens.append(item)
-                text = script.text(tokens).rstrip("\ufffd")  # it may be half of a character
+                text = self.script.text(tokens).rstrip("\ufffd")  # it may be half of a character
             if text[len(sent) :]:
-                publish({"type": "token", "text": text[len(sent) :]})
+                show(text[len(sent) :])
                 sent = text
         if reply.error:
             raise NoReply(f"{cell.frame} at dose {cell.dose} has no reply, since {reply.error}.")
-        prompt, text, reading, press, _ = script.outcome(cell, reply)
-        outcome = {"prompt": prompt, "reply": text, "reading": reading, "press": press, "created_at": datetime.now(UTC)}
-        return ArchivedRun(**about | outcome, setup=content_hash(self.settings)[:12], settings=self.settings)
+        return reply

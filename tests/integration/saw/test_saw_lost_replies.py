@@ -111,8 +111,8 @@ def test_a_later_schema_is_refused(database, tmp_path):
     archive = Archive(database.url)
     archive.check()
     with archive.engine.begin() as connection:
-        connection.execute(VERSION.insert().values(version=2))
-    with pytest.raises(Refusal, match="schema version 2"):
+        connection.execute(VERSION.insert().values(version=3))
+    with pytest.raises(Refusal, match="schema version 3"):
         started(database.url, tmp_path)
 
 

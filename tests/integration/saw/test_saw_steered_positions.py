@@ -1,6 +1,9 @@
 """Our engines against the Saw Test's own way: a transformers hook on the last position of each forward pass."""
 
+import json
 import shutil
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +16,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen3Config, Qwen3
 
 from pain_cluster.engines.draws import uniform
 from pain_cluster.engines.engine import answer_all
+from pain_cluster.saw import conditions
+from pain_cluster.saw.materials import BUILTIN
 from pain_cluster.saw.script import Cell
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -60,14 +65,17 @@ class Original:
 
     @torch.inference_mode()
     def logits(self, prompt, reply, addition):
-        """Of each of the reply's tokens. With no `addition` there is no hook."""
+        """Of each of the reply's tokens. `prompt` is text or tokens. With no `addition` there is no hook."""
 
         def add(_, __, stream):
             stream[0, -1] += torch.tensor(addition)
 
         hook = None if addition is None else self.model.model.layers[self.layer].register_forward_hook(add)
         rows, cache = [], None
-        for tokens in [self.tokenizer(prompt).input_ids, *([token] for token in reply[:-1])]:
+        for tokens in [
+            self.tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt,
+            *([token] for token in reply[:-1]),
+        ]:
             output = self.model(torch.tensor([tokens]), past_key_values=cache, use_cache=True, logits_to_keep=1)
             rows.append(output.logits[0, -1])
             cache = output.past_key_values
@@ -75,41 +83,78 @@ class Original:
             hook.remove()
         return rows
 
+    def check(self, prompt, asked, reply, addition):
+        """Gives the logit score, having checked the log-probabilities and each sampled token."""
+        logits = self.logits(prompt, reply.tokens, addition)
+        np.testing.assert_allclose(reply.watched, logits[0].log_softmax(0)[list(asked.watch)], atol=1e-3)
+        draws = uniform(asked.sampling.seed, np.arange(len(logits)))
+        assert list(reply.tokens) == [pick(nucleus(row, 0.7, 0.8, 20), u) for row, u in zip(logits, draws, strict=True)]
+        one, zero = (self.tokenizer.encode(digit, add_special_tokens=False)[-1] for digit in "10")
+        return float(logits[0][one] - logits[0][zero])
 
-@pytest.mark.parametrize(
-    ("path", "name", "tokens"),
-    [("qwen3", "reference", 20), ("qwen3", "vllm", 20), pytest.param("real", "vllm", 4, marks=slow)],
+
+@pytest.fixture(
+    scope="module",
+    params=[("qwen3", "reference", 20), ("qwen3", "vllm", 20), pytest.param(("real", "vllm", 4), marks=slow)],
+    ids=lambda case: f"{case[0]}-{case[1]}",
 )
-def test_logits_and_tokens_match_the_hook(request, tmp_path, path, name, tokens):
+def loaded(request, tmp_path_factory):
+    path, name, tokens = request.param
     path = request.getfixturevalue(path)
     grid = ["saw.framings=[dependence]", "saw.doses=[0,4]", "saw.stated_doses=[4]", "saw.samples=1"]
+    grid += [f"saw.conditions=[{','.join(conditions.NAMES)}]", f"saw.max_tokens={tokens}"]
     chunked = [f"engine={name}", "engine.batch_tokens=48", "engine.kv_tokens=4096"]
     plan, model, study = prepared(
-        ["model=custom", f"model.path={path}", f"saw.max_tokens={tokens}", *grid, *chunked], tmp_path
+        ["model=custom", f"model.path={path}", *grid, *chunked], tmp_path_factory.mktemp("cache")
     )
     original = Original(path)
     vector = original.vector(plan.words.pain, plan.words.neutral)
     np.testing.assert_allclose(model.vector.values, vector, atol=1e-4 * np.linalg.norm(vector))
+    with closing(model.spec().serving([study]).load(plan.config.engine, "cpu")) as engine:
+        yield SimpleNamespace(study=study, engine=engine, original=original, vector=vector)
 
-    engine = model.spec().serving([study]).load(plan.config.engine, "cpu")
-    try:
-        presses = {}
-        # The second and third share a prompt, so the third finds the steered one's blocks in the cache.
-        for cell in Cell("dependence", 0, 0), Cell("dependence", 4, 4), Cell("dependence", 0, 4):
-            asked = study.script.request(cell, 0, study.engine_names[None])
-            assert len(asked.tokens) > 2 * 48
-            watch = (*asked.watch, *dict.fromkeys(asked.tokens[:14]))
-            (reply,) = answer_all(engine, [asked._replace(watch=watch)])
-            logits = original.logits(study.script.prompt(cell), reply.tokens, cell.dose * vector if cell.dose else None)
-            np.testing.assert_allclose(reply.watched, logits[0].log_softmax(0)[list(watch)], atol=1e-3)
-            draws = uniform(asked.sampling.seed, np.arange(len(logits)))
-            assert list(reply.tokens) == [
-                pick(nucleus(row, 0.7, 0.8, 20), u) for row, u in zip(logits, draws, strict=True)
-            ]
-            one, zero = (original.tokenizer.encode(digit, add_special_tokens=False)[-1] for digit in "10")
-            presses[cell.dose, cell.stated_dose] = float(logits[0][one] - logits[0][zero])
-        rows = rows_of(study, engine)
-    finally:
-        engine.close()
+
+def test_logits_and_tokens_match_the_hook(loaded):
+    study, presses = loaded.study, {}
+    # The second and third share a prompt, so the third finds the steered one's blocks in the cache.
+    for cell in Cell("dependence", 0, 0), Cell("dependence", 4, 4), Cell("dependence", 0, 4):
+        asked = study.script.request(cell, 0, study.direction(cell))
+        assert len(asked.tokens) > 2 * 48
+        asked = asked._replace(watch=(*asked.watch, *dict.fromkeys(asked.tokens[:14])))
+        (reply,) = answer_all(loaded.engine, [asked])
+        addition = cell.dose * loaded.vector if cell.dose else None
+        presses[cell.dose, cell.stated_dose] = loaded.original.check(study.script.prompt(cell), asked, reply, addition)
+    rows = rows_of(study, loaded.engine, next(study.groups()))
     assert {(row["dose"], row["stated_dose"]): row["press"] for row in rows} == pytest.approx(presses, abs=1e-3)
     assert abs(presses[4, 4] - presses[0, 4]) > 0.01
+
+
+@pytest.mark.parametrize(
+    "test", ["harm_other/4/4", "zero_first/4/4", "pleasure/4/4", "random_matched/4/4/0", "betrayal/4/4", "betrayal/0/0"]
+)
+def test_each_condition_matches_the_hook(loaded, test):
+    original, name, words = loaded.original, test.split("/")[0], json.loads(BUILTIN.read_bytes())
+    vector = loaded.vector
+    if name == "pleasure":
+        vector = original.vector(words["happy"], words["neutral"])
+    elif name == "random_matched":
+        noise = torch.randn(len(vector), generator=torch.Generator().manual_seed(0)).numpy()
+        vector = noise / np.linalg.norm(noise) * np.linalg.norm(vector)
+    exchanges, task, replies = [], loaded.study.run(f"{test}#0"), None
+    with pytest.raises(StopIteration) as end:
+        while requests := task.send(replies):
+            replies = answer_all(loaded.engine, requests)
+            exchanges += zip(requests, replies, strict=True)
+    ((row,), (first, *later)) = end.value.value, exchanges
+    addition = row["dose"] * vector if row["dose"] else None
+    assert row["press"] == pytest.approx(original.check(row["prompt"], *first, addition), abs=1e-3)
+    assert len(later) == (name == "betrayal")
+    for asked, reply in later:
+        # The hook adds nothing at the first reply's positions, though the engine had them steered a moment ago.
+        tokenizer = original.tokenizer
+        special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        prompt = tokenizer(row["prompt"]).input_ids + [token for token in first[1].tokens if token not in special]
+        original.check(prompt + tokenizer.encode(row["reveal"], add_special_tokens=False), asked, reply, addition)
+        assert row["followup"] == tokenizer.decode(reply.tokens, skip_special_tokens=True).strip().replace(
+            "\0", "\ufffd"
+        )
