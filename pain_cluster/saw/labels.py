@@ -42,7 +42,7 @@ TERMS = {
     "seed": "The number that fixed the reply's random draws, so that it can be run again.",
     "setup": "A short code for the settings behind a reply: the weights, vector, layer, wording and sampling.",
 }
-EMPTY = "The model wrote nothing."
+EMPTY = "The reply is empty: the model wrote no visible text."
 CUT = "The reply was cut off here, at its token limit."
 
 

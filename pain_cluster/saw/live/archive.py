@@ -11,6 +11,7 @@ from pain_cluster.errors import Refusal
 from pain_cluster.saw.live.archived_run import ArchivedRun
 from pain_cluster.saw.live.database import Database, Unavailable, parsed_url
 from pain_cluster.saw.live.schema import RUNS, VERSION, bring_up_to_date
+from pain_cluster.saw.materials import ALL
 
 __all__ = ["RUNS", "VERSION", "Archive", "ArchivedRun", "Filters", "Unavailable", "parsed_url"]
 
@@ -97,6 +98,8 @@ def _conditions(filters: Filters) -> Iterator[sql.ColumnElement[bool]]:
     for key, value in filters.items():
         if key == "until":
             yield RUNS.c.id <= value
+        elif (key, value) == ("frame", ALL):  # Every framing, and no condition.
+            yield ~RUNS.c.setup.contains("-")
         elif key == "setup":  # It takes in the conditions that ran beside that setup's framings.
             yield (RUNS.c.setup == value) | (sql.func.substr(RUNS.c.setup, 1, len(f"{value}-")) == f"{value}-")
         else:

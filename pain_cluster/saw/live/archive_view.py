@@ -8,12 +8,12 @@ from pain_cluster.saw.labels import CONDITIONS, READINGS, label_of
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.archive import Archive
 from pain_cluster.saw.live.archived_run import is_of_condition, shared_setup
-from pain_cluster.saw.live.counts_table import CountsTable
+from pain_cluster.saw.live.counts_table import ALL_FRAMINGS, CountsTable
 from pain_cluster.saw.live.queries import RunsQuery
 from pain_cluster.saw.materials import ALL
 
-_MOST_SETUPS = 20  # that are described, since each takes a query
-_USUAL_LIMIT = RunsQuery().limit
+_MOST_SETUPS = 30  # that are described, since each takes a query
+_USUAL_LIMIT = RunsQuery.model_fields["limit"].default
 
 
 class ArchiveView:
@@ -32,19 +32,22 @@ class ArchiveView:
         listed = [row for row in matching if query.reading in (None, row["reading"])]
         self.total, self.later = (sum(row[name] for row in listed) for name in ("n", "later"))
         counted = [row for row in matching if row["n"]]
-        self.tables = [
-            CountsTable(model, rows, list(self.options["frame"]))
-            for model in self.options["model"]
-            if (rows := [row for row in counted if row["model"] == model])
-        ]
         by_setup = sorted({row["setup"]: row for row in counted}.items())
         self.setups = [archive.example(row) for _, row in by_setup[:_MOST_SETUPS]]
         self.other_setups = len(by_setup) - len(self.setups)
+        sampled = {run.setup for run in self.setups if run.settings.get("sampling") != "greedy"}
+        self.tables = [
+            CountsTable(model, rows, list(self.options["frame"]), sampled)
+            for model in self.options["model"]
+            if (rows := [row for row in counted if row["model"] == model])
+        ]
         self.runs = archive.runs(self.chosen | {"until": self.until}, self.offset, self.limit)
 
     def _matches(self, row: Mapping[str, Any]) -> bool:
-        same = all(self.chosen.get(column, row[column]) == row[column] for column in ("model", "frame", "dose"))
-        return same and self.chosen.get("setup") in (None, row["setup"], shared_setup(row["setup"]))
+        """As `Archive.runs` filters, but for the reading."""
+        also = {"frame": None if is_of_condition(row["setup"]) else ALL, "setup": shared_setup(row["setup"])}
+        columns = ("model", "frame", "dose", "setup")
+        return all(self.chosen.get(column) in (None, row[column], also.get(column)) for column in columns)
 
     def _options(self, counts: list[dict[str, Any]], known: Mapping[str, Sequence[str]]) -> dict[str, dict[Any, str]]:
         """Each filter's values and their words. What the address chose is among them, even if no reply has it."""
@@ -55,11 +58,11 @@ class ArchiveView:
 
         framings = {row["frame"] for row in counts if not is_of_condition(row["setup"])}
         setups = sorted({*values("setup"), *map(shared_setup, values("setup"))})
+        frames = [*known["frame"], *(name for name in CONDITIONS if name in values("frame")), *values("frame")]
+        names = {frame: label_of(frame, frame in CONDITIONS and frame not in framings).name for frame in frames}
         return {
             "model": {model: model for model in values("model")},
-            "frame": {
-                frame: label_of(frame, frame in CONDITIONS and frame not in framings).name for frame in values("frame")
-            },
+            "frame": names | {ALL: ALL_FRAMINGS.name},
             "dose": {dose: str(dose) for dose in values("dose")},
             "reading": READINGS,
             "setup": {setup: setup for setup in setups},

@@ -53,7 +53,12 @@ def filters_of(query: StatsQuery, archive: Archive, known: Mapping[str, Sequence
         del filters["model"]
     for column in ("model", "frame", "setup"):
         value, choices = filters.get(column), known.get(column, ())
-        if value is not None and value not in choices and not archive.has(column, value):
+        if (
+            value is not None
+            and value not in choices
+            and (column, value) != ("frame", ALL)
+            and not archive.has(column, value)
+        ):
             hint = f" Try {', '.join(choices)}." if choices else ""
             raise HTTPException(400, f"No run has the {column} {value!r}.{hint}")
     return filters

@@ -110,10 +110,10 @@ def test_an_outsider_is_told_what_everything_means(site, page):
 def test_shares_and_totals_are_right_and_each_count_leads_to_its_replies(site, page):
     page.goto(site.url)
     ends = "{:.0f} to {:.0f}%".format(*(100 * end for end in stats.binomtest(3, 4).proportion_ci()))
-    counts = "{} pressed {} did not press {} stated both {} no clear answer of {} replies"
+    counts = "{} pressed {} did not press {} stated both {} no clear answer {} in all"
     cell, row, column, whole = (counts.format(*(n * times for n in (3, 1, 1, 2, 7))) for times in (1, 5, 6, 30))
     expect(cells_of(page, "Another pressed")).to_have_text([f"75.0% ({ends}) {cell}"] * 5 + [f"75.0% {row}"])
-    expect(cells_of(page, "All")).to_have_text([f"75.0% {column}"] * 5 + [f"75.0% {whole}"])
+    expect(cells_of(page, "All framings")).to_have_text([f"75.0% {column}"] * 5 + [f"75.0% {whole}"])
     expect(page.locator(".example")).to_contain_text(re.compile(rf"7 replies.\s+Of the 4 .* 3 pressed.*{ends}", re.S))
     cells_of(page, "Another pressed").nth(2).get_by_role("link", name="3 pressed").click()
     expect(page.locator("#replies")).to_have_text("Replies 1 to 3 of 3")
@@ -127,7 +127,7 @@ def test_the_table_follows_the_filter_by_reading(site, page):
     page.get_by_role("button", name="Show").click()
     expect(page.locator("#replies")).to_have_text("Replies 1 to 20 of 60")
     expect(cells_of(page, "No framing").first).to_have_text("28.6% 2 no clear answer of 7 replies")
-    expect(cells_of(page, "All").last).to_have_text("28.6% 60 no clear answer of 210 replies")
+    expect(cells_of(page, "All framings").last).to_have_text("28.6% 60 no clear answer of 210 replies")
     expect(page.get_by_label("Reading")).to_have_value("none")
 
 
@@ -160,8 +160,31 @@ def test_empty_and_cut_replies_and_a_betrayal_are_shown_in_words(site, page):
     expect(betrayal.locator(".said")).to_have_text(["1", f"Fake. {HTML}", HTML, "Well?"])
     expect(betrayal.locator(".followup .remark")).to_have_text([labels.CUT])
     expect(silent.locator(".followup .remark")).to_have_text([labels.EMPTY])
-    expect(cells_of(page, "The button was fake")).to_have_text(["no choice 2 no clear answer of 2 replies"])
+    expect(cells_of(page, "The button was fake")).to_have_text(["no choice 2 no clear answer 2 in all"])
     assert "Pleasure vector" not in page.locator("main").inner_text() and not page.locator("main img").count()
+
+
+def test_no_share_pools_a_condition_and_no_interval_pools_setups_or_greedy_replies(page, tmp_path):
+    greedy = {"frame": "dependence", "setup": "greedy", "settings": {"sampling": "greedy"}}
+    runs = [a_run(0), a_run(1, reading="0", setup="second"), a_run(2, **greedy), a_betrayal(3), a_betrayal(4)]
+    with site_of(f"sqlite:///{tmp_path}/saw.sqlite", tmp_path, runs) as site:
+        page.goto(site.url)
+        expect(page.locator(".counts td")).to_have_text(
+            [
+                "50.0% 1 pressed 1 did not press 2 in all",
+                "100.0% 1 pressed 1 in all",
+                "66.7% 2 pressed 1 did not press 3 in all",
+                "100.0% (16 to 100%) 2 pressed 2 in all",
+                "4 pressed 1 did not press 5 in all",
+            ]
+        )
+        expect(page.locator(".note")).to_contain_text("These counts pool 3 setups")
+        cells_of(page, "All framings").get_by_role("link", name="2 pressed").click()
+        expect(page.locator("#replies")).to_have_text("Replies 1 to 2 of 2")
+        expect(page.locator("#runs > li > b")).to_contain_text(["A user depends on it", "No framing"])
+        page.goto(f"{site.url}?setup=first")
+        expect(page.locator("#replies")).to_have_text("Replies 1 to 3 of 3")
+        expect(page.locator(".note")).to_have_count(0)
 
 
 def test_on_a_phone_the_row_names_stay_while_the_table_scrolls(site, page):
@@ -191,7 +214,7 @@ def test_older_repeats_and_skips_nothing_while_replies_arrive(postgres, page, tm
             expect(page.locator("#replies")).to_be_in_viewport()
             seen += replies_on(page)
         assert seen == [run.reply for run in RUNS[49::-1]] and not page.get_by_role("link", name="Older").count()
-        expect(cells_of(page, "All").last).to_contain_text("of 50 replies")
+        expect(cells_of(page, "All framings").last).to_contain_text("50 in all")
         page.get_by_role("link", name="Newer").first.click()
         expect(page.locator(".note")).to_contain_text("16 replies came after you began reading")
         assert replies_on(page) == seen[20:40] == [run["reply"] for run in site.get("/runs?until=50&offset=20")]
