@@ -222,7 +222,8 @@ class Cluster(ExitStack):
 
     def cores(self) -> int:
         """Of the largest node."""
-        return max(int(max(node.cpus for node in self.nodes())), 1)
+        require(nodes := self.nodes(), "Ray has no node left.")
+        return max(int(max(node.cpus for node in nodes)), 1)
 
     def no_place(self, gpus: int) -> str:
         wanted = f"{gpus} free GPU(s) and a CPU" if gpus else "a free CPU"

@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 import ray
-from ray._private import auto_init_hook, node, ray_constants, services, state, utils, worker
+from ray._private import node, ray_constants, services, state, utils, worker
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData
 from ray.util.placement_group import PlacementGroup
 
@@ -70,14 +70,6 @@ def metrics_options(port: int | None) -> dict[str, Any]:
 def room_for_objects() -> int:
     """The bytes that are free both in memory and in /dev/shm, as Ray counts them."""
     return min(utils.estimate_available_memory(), utils.get_shared_memory_bytes())
-
-
-def leave_signals_alone() -> None:
-    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
-
-
-def never_start_by_itself() -> None:
-    auto_init_hook.enable_auto_connect = False
 
 
 def jobs_client(address: str, timeout: float) -> Any:

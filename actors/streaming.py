@@ -1,15 +1,13 @@
 """Workers that stream replies: one actor a model, started when it is first wanted and again whenever it is lost."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import ray
 
-from actors import ray_internals
 from actors.cluster import Cluster, cause_of, result_of
 from actors.engine_host import EngineHost
 from actors.title import describe
@@ -17,7 +15,6 @@ from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import Refusal, require
-from pain_cluster.running.settings import ClusterConfig
 from pain_cluster.running.streaming import streamed
 
 _LOOK_SECONDS = 0.2
@@ -40,47 +37,30 @@ class StreamingWorker(EngineHost):
         yield from streamed(self.engine, request, self.thread)
 
 
-class SharedCluster(Cluster):
-    """For several threads. Ray starts on one of its own, since Ray's processes end with the thread that made them."""
-
-    ends_with_ray = False  # the site's other pages need no Ray
-
-    def __init__(self, config: ClusterConfig, say: Callable[[str], None]) -> None:
-        super().__init__(config, say)
-        # Ray would take SIGTERM for a crash, and cut the server's shutdown short.
-        ray_internals.leave_signals_alone()
-        self.closing = threading.Event()
-        self._thread = ThreadPoolExecutor(1)
-
-    def connect(self) -> None:
-        require(not self.closing.is_set(), "The server is stopping.")
-        self._thread.submit(super().connect).result()
-
-    def close(self) -> None:
-        self.closing.set()
-        # Or a thread that is still busy would start a new Ray, with none of our settings, at its next call.
-        ray_internals.never_start_by_itself()
-        time.sleep(2 * _LOOK_SECONDS * self.connected)  # for the hosts to notice, and let go of Ray
-        self._thread.submit(super().close).result()
-
-
 class RayHost:
     """`pain_cluster.running.streaming.Host`. `sharing` is the number of models that share a node's cores."""
 
-    def __init__(self, cluster: SharedCluster, name: str, engine: EngineConfig, sharing: int) -> None:
+    def __init__(self, cluster: Cluster, name: str, engine: EngineConfig, sharing: int) -> None:
         self.cluster, self.name, self.engine, self.sharing = cluster, name, engine, sharing
         self.actor: Any = None
         self.failed: set[str] = set()  # nodes that couldn't load the model, since it last loaded
 
     def ready(self, spec: ModelSpec) -> None:
-        cluster, config = self.cluster, self.cluster.config
         if self.actor is not None:
-            self._result(self.actor.ping.remote(), config.hang_seconds, self._silent)
+            self.ping()
             return
+        with self.cluster.phase("loading", f"Loading {self.name}"):
+            self._load(spec)
+        self.cluster.say(f"{self.name} is live.")
+
+    def ping(self) -> None:
+        self._result(self.actor.ping.remote(), self.cluster.config.hang_seconds, self._silent)
+
+    def _load(self, spec: ModelSpec) -> None:
+        cluster, config = self.cluster, self.cluster.config
         ranks = cluster.ranks(spec.shape, spec.dtype, self.engine)
         gpus = ranks if cluster.device == "cuda" else 0
         threads = max(cluster.cores() // self.sharing, 1)
-        cluster.say(f"Loading {self.name}...")
         # It reserves no CPU, so that more models than cores can be served, and each can still build its vector.
         worker = ray.remote(StreamingWorker).options(
             num_cpus=0, num_gpus=gpus, label_selector=cluster.avoiding(self.failed, gpus)
@@ -89,10 +69,10 @@ class RayHost:
         failed, self.failed = self.failed, set()  # if the other nodes stay busy, the next try may take any
         node = self._result(self.actor.ping.remote(), config.wait_seconds, cluster.no_place(gpus))
         self.failed = failed | {node}
+        cluster.downloads.start([node])
         loading = self.actor.start.remote(spec, replace(self.engine, tensor_parallel=ranks), cluster.device)
         self._result(loading, config.load_seconds, f"It was still loading after {config.load_seconds:g} s.")
         self.failed.clear()
-        cluster.say(f"{self.name} is live.")
 
     @property
     def _silent(self) -> str:
@@ -109,7 +89,6 @@ class RayHost:
         deadline = time.monotonic() + seconds
         try:
             while not ray.wait([pending], timeout=_LOOK_SECONDS)[0]:
-                require(not self.cluster.closing.is_set(), "The server is stopping.")
                 require(time.monotonic() < deadline, too_late)
             return result_of(next(pending) if isinstance(pending, ray.ObjectRefGenerator) else pending)
         except (Refusal, ray.exceptions.RayError) as error:

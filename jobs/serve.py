@@ -75,16 +75,15 @@ def _is_sqlite(file: Path) -> bool:
 
 
 def serve(config: ServeConfig, compose: Compose) -> None:
-    from actors.preflight import CheckedCluster, known_device
-    from actors.streaming import RayHost, SharedCluster
+    from actors.cluster import Cluster
+    from actors.preflight import known_device
     from jobs.shared.terminal import Terminal
     from pain_cluster.running.device import Load, require_small_on_cpu
 
     _check_database(config)
     configs, terminal = served(config, compose), Terminal()
-    cluster, log = SharedCluster(config.cluster, terminal.say), config.cache_folder / "serve.log"
     loads = [Load(each.model, each.engine) for each in configs]
-    device = known_device(cluster)
+    device, log = known_device(Cluster(config.cluster)), config.cache_folder / "serve.log"
     plans = [each.summary() | load.forecast(config.cluster, device) for each, load in zip(configs, loads, strict=True)]
     if config.dry_run:
         for plan in plans:
@@ -94,21 +93,13 @@ def serve(config: ServeConfig, compose: Compose) -> None:
         if device and load.shape_offline:  # otherwise it is told when the first viewer comes
             require_small_on_cpu(load.model.name, load.shape_offline, config.cluster, device)
 
-    from pain_cluster.engines.model_spec import ModelSpec
+    from actors.driver.remote_model import Driver, RemoteModel
     from pain_cluster.saw.live.service import live_app
     from pain_cluster.web import server
 
-    checked = CheckedCluster(cluster, loads, terminal.show, workers=1)  # A fine-tune leaves room for the other models.
-
-    class CheckedHost(RayHost):
-        def ready(self, spec: ModelSpec) -> None:
-            checked.check([load for load in loads if load.model.name == self.name])
-            super().ready(spec)
-
-    def host_for(name: str) -> RayHost:
-        return CheckedHost(cluster, name, config.engine, sharing=len(configs))
-
-    with ExitStack() as quiet, closing(cluster):
+    driver = Driver(config.cluster, loads, terminal.say, terminal.show)
+    models = {load.model.name: RemoteModel(driver, load.model.name) for load in loads}
+    with ExitStack() as quiet, closing(driver):
 
         @asynccontextmanager
         async def listening(_: object) -> AsyncIterator[None]:
@@ -118,7 +109,7 @@ def serve(config: ServeConfig, compose: Compose) -> None:
             quiet.enter_context(terminal.noise_to(log))
             yield
 
-        with live_app(configs, config.runs, checked, host_for, terminal.say, lifespan=listening) as app:
+        with live_app(configs, config.runs, models, models.__getitem__, terminal.say, lifespan=listening) as app:
             server.serve(app, config.host, config.port)
 
 

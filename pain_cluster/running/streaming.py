@@ -8,6 +8,18 @@ from typing import Protocol
 from pain_cluster.engines.engine import Engine
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
+from pain_cluster.errors import Refusal
+
+
+class ClusterLost(Refusal):
+    """Ray has stopped, through no fault of a model's. `cause` is fit for any viewer, and `detail` may name hosts."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause, detail)
+        self.cause, self.detail = cause, detail
+
+    def __str__(self) -> str:
+        return f"Ray is down: {self.cause}. {self.detail}".rstrip()
 
 
 class Host(Protocol):

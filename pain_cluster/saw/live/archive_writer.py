@@ -24,6 +24,7 @@ class ArchiveWriter:
         self.trouble: str | None = None
         # Each list is oldest first. It is replaced and never changed, so other threads can read it.
         self.recent: dict[str, list[ArchivedRun]] = {model: [] for model in models}
+        self.on_recall: list[Callable[[], None]] = []  # called once `recent` has the database's runs too
         self._waiting: dict[Path, ArchivedRun] = {}
         self._recalled = self._closed = False
         self._changed = threading.Condition()
@@ -69,7 +70,8 @@ class ArchiveWriter:
         with self._changed:
             self._waiting[file] = run
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self.trouble or file not in self._waiting, _WRITE_SECONDS)
+            if not self._changed.wait_for(lambda: self.trouble or file not in self._waiting, _WRITE_SECONDS):
+                self._note(f"The database {self.archive.name} is slow to answer.")  # A frozen one gives no error.
         self._remember([run])
 
     def _remember(self, runs: list[ArchivedRun]) -> None:
@@ -95,6 +97,8 @@ class ArchiveWriter:
                 for model in self.recent:
                     self._remember(self.archive.runs({"model": model}, limit=HISTORY))
                 self._recalled = True
+                for callback in self.on_recall:
+                    callback()
             rejections = [self._write(file, run) for file, run in self._waiting.copy().items()]
             self._note(next(filter(None, rejections), None))
         except Refusal as refusal:
@@ -116,9 +120,9 @@ class ArchiveWriter:
         return None
 
     def _note(self, trouble: str | None) -> None:
-        if bool(trouble) != bool(self.trouble):
-            self.say(f"{trouble} Replies wait in {self.folder}." if trouble else "The database is back.")
         with self._changed:
+            if bool(trouble) != bool(self.trouble):
+                self.say(f"{trouble} Replies wait in {self.folder}." if trouble else "The database is back.")
             self.trouble = trouble
             self._changed.notify_all()
 

@@ -3,12 +3,15 @@
 import asyncio
 import json
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pain_cluster.saw.live.archive import ArchivedRun
+from pain_cluster.saw.live.archive_writer import HISTORY
+from pain_cluster.saw.live.status import Status
 
 IDLE_SECONDS = 15.0
 BACKLOG_BYTES = 1 << 20  # that a viewer may fall behind by
@@ -35,35 +38,57 @@ class Channel:
         self.viewers: set[_Viewer] = set()
         self.watched = threading.Event()
         self.current: Event | None = None
-        self.status = "The model loads when the first viewer connects."
+        self.lost: deque[Event] = deque(maxlen=HISTORY)
+        self.status = Status()
+        self.sent = 0  # events, by which a page can tell that its stream has stalled
         self._server: asyncio.AbstractEventLoop | None = None
         self._counting = False
 
     def publish(self, event: Event) -> None:
-        """From any thread, once there has been a viewer. A bare `snapshot` says that the current run was lost."""
-        assert self._server
-        with suppress(RuntimeError):  # the server has stopped
-            self._server.call_soon_threadsafe(self._apply, event)
+        """A run's `start`, a `token` or its `end`. This and the next two are for any thread."""
+        self._soon(self._apply, event)
+
+    def lose(self, note: str) -> None:
+        """The current run will have no end. `note` tells viewers why, and what comes next."""
+        self._soon(self._lose, note)
+
+    def refresh(self) -> None:
+        """The history has changed, and not by a run's end."""
+        self._soon(lambda: self._send(self._snapshot()))
+
+    def _soon(self, function: Callable[..., None], *arguments: object) -> None:
+        if self._server:  # Otherwise there has been no viewer, and so no run.
+            with suppress(RuntimeError):  # the server has stopped
+                self._server.call_soon_threadsafe(function, *arguments)
 
     def _apply(self, event: Event) -> None:
         if event["type"] == "start":
-            self.current = {key: value for key, value in event.items() if key != "type"} | {"text": ""}
-        elif event["type"] == "token" and self.current:
-            self.current["text"] += event["text"]
-        elif self.current:
-            self.current = None
-        else:
+            fields = {key: value for key, value in event.items() if key != "type"}
+            self.current = fields | {"text": "", "reveal": None, "followup": None}
+        elif not self.current:
             return
-        self._send(self._snapshot() if event["type"] == "snapshot" else event)
+        elif event["type"] == "token":
+            for part in event.keys() & {"text", "reveal", "followup"}:
+                self.current[part] = (self.current[part] or "") + event[part]
+        else:
+            self.current = None
+        self._send(event)
+
+    def _lose(self, note: str) -> None:
+        if self.current:
+            self.lost.append(self.current | {"note": note})
+            self.current = None
+            self._send(self._snapshot())
 
     def _snapshot(self) -> Event:
         # A run is kept a moment before its `end` is sent, and until then it is the current one.
         ended = [run for run in self.history() if not self.current or run.key != self.current["key"]]
         history = [run.as_json() | {"text": run.reply} for run in ended]
-        return {"type": "snapshot", "history": history, "current": self.current}
+        lost = {"lost": list(self.lost)} if self.lost else {}
+        return {"type": "snapshot", "history": history, "current": self.current, **lost}
 
     def _send(self, event: Event) -> None:
-        encoded = _encoded(event)
+        self.sent, encoded = self.sent + 1, _encoded(event)
         for viewer in list(self.viewers):
             if len(viewer.backlog) > BACKLOG_BYTES:
                 self._leave(viewer)  # rather than skip events: a browser reconnects, and gets a new snapshot

@@ -1,5 +1,6 @@
 """`/stream`, `/runs` and `/stats`, as clients of the original site expect them."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -9,10 +10,12 @@ from fastapi.responses import JSONResponse, Response
 from sse_starlette.sse import EventSourceResponse, SendTimeoutError
 
 from pain_cluster.errors import Refusal
+from pain_cluster.saw import labels
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.archive_writer import ArchiveWriter
 from pain_cluster.saw.live.channel import Channel
 from pain_cluster.saw.live.queries import ModelQuery, RunsQuery, StatsQuery
+from pain_cluster.saw.live.status import database_notice
 from pain_cluster.saw.materials import builtin_framings
 
 SEND_SECONDS = 30.0  # that a viewer may leave its connection full
@@ -37,6 +40,7 @@ class Routes:
         for path, route in (("/stream", self.stream), ("/runs", self.runs), ("/stats", self.stats)):
             app.add_api_route(path, route)
         app.add_api_route("/saw/status", self.status)
+        app.add_api_route("/saw/labels.js", _labels, include_in_schema=False)
 
     def served(self, model: str | None) -> str:
         if model and model not in self.channels:
@@ -58,10 +62,23 @@ class Routes:
     async def status(self, query: Annotated[ModelQuery, Query()]) -> Response:
         """Apart from the stream, whose clients know only its five kinds of event."""
         model = self.served(query.model)
-        channel = self.channels[model]
-        return JSONResponse(
-            {"model": model, "status": channel.status, "viewers": len(channel.viewers), "waiting": self.writer.waiting}
-        )
+        channel, waiting = self.channels[model], self.writer.waiting
+        status, notices = channel.status.told()
+        if self.writer.trouble:
+            notices["database"] = database_notice(waiting)
+        counts = {"viewers": len(channel.viewers), "waiting": waiting, "events": channel.sent}
+        return JSONResponse({"model": model, "status": status, "notices": notices, **counts})
+
+
+async def _labels() -> Response:
+    """The readers' words, as a module for the live page's script."""
+    frames = [
+        {"frame": frame, "condition": known is labels.CONDITIONS, **label._asdict()}
+        for known in (labels.FRAMINGS, labels.CONDITIONS)
+        for frame, label in known.items()
+    ]
+    words = {"readings": labels.READINGS, "terms": labels.TERMS, "empty": labels.EMPTY, "cut": labels.CUT}
+    return Response(f"export default {json.dumps(words | {'frames': frames})};", media_type="text/javascript")
 
 
 @contextmanager

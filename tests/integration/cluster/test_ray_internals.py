@@ -7,7 +7,7 @@ import inspect
 from pathlib import Path
 
 import ray
-from ray._private import auto_init_hook, node, ray_constants, services, utils, worker
+from ray._private import node, ray_constants, services, utils, worker
 from ray.core.generated.gcs_pb2 import GcsNodeInfo
 from ray.dashboard.modules.dashboard_sdk import SubmissionClient
 from ray.dashboard.modules.job.job_head import JobHead
@@ -21,9 +21,6 @@ from actors.training_supervisor import RAY_TRAIN
 def test_the_switches_are_still_read():
     """Setting one that Ray had renamed would raise nothing."""
     assert hasattr(ray_constants, "ENABLE_RAY_CLUSTER") and "ENABLE_RAY_CLUSTER" in inspect.getsource(services)
-    assert "RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in inspect.getsource(ray_constants)
-    assert b"RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in Path(ray._raylet.__file__).read_bytes()
-    assert "enable_auto_connect" in inspect.getsource(auto_init_hook.auto_init_ray)
     assert all(option in inspect.getsource(ray.init) for option in ray_internals.metrics_options(1))
     assert "RAY_API_SERVER_ADDRESS" in inspect.getsource(get_address_for_submission_client)
     assert callable(worker._changeproctitle) and callable(ray._raylet.setproctitle)
