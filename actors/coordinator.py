@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -13,9 +13,9 @@ from actors.cluster import Cluster, cause_of
 from actors.pool import WorkerPool
 from actors.scheduler import Scheduler
 from actors.standby import Standby, new_launch_id
+from actors.worker import Worker
 from actors.writer import Writer
 from pain_cluster.engines.config import EngineConfig
-from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import Refusal, require
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.growing import work_left
@@ -28,9 +28,17 @@ _SAVING_SECONDS = 45  # for workers to end their step and hand in what has finis
 _CLOSING_SECONDS = 10  # for the writer to end its shard and release its locks
 
 
+class ActorSetup(NamedTuple):
+    worker: type[Worker]
+    engine: Any  # the settings that the worker's `run` takes
+    gpus: int  # of each worker, if the cluster's device is cuda
+    scheduler: type[Scheduler]
+    scheduler_arguments: tuple[Any, ...] = ()
+
+
 @dataclass
 class Coordinator:
-    spec: ModelSpec
+    spec: Any  # a `ModelSpec`, or whatever else the setup's worker loads
     engine: EngineConfig
     studies: Sequence[Study]
     folders: Sequence[RunFolder]
@@ -57,21 +65,26 @@ class Coordinator:
         shared: dict[tuple[int, ...], tuple[int, ...]] = {}  # one tuple for all the units that can share it
         return [[Unit(g, shared.setdefault(i, i)) for g, i in chat.items()] for chat in chats.values()], tests
 
+    def _setup(self, cluster: Cluster, workers: int | None) -> ActorSetup:
+        ranks = cluster.ranks(self.spec.shape, self.spec.dtype, self.engine)
+        return ActorSetup(Worker, replace(self.engine, tensor_parallel=ranks), ranks, Scheduler)
+
     def run(self, cluster: Cluster, workers: int | None, watch: Callable[[Status], None]) -> Status:
         """Returns when every test is saved or recorded as failed. However it ends, what has finished is saved."""
-        ranks = cluster.ranks(self.spec.shape, self.spec.dtype, self.engine)
+        setup = self._setup(cluster, workers)
         cluster.connect()
         launch, standby = self.standby.hand_over(self.engine.name, workers) if self.standby else (new_launch_id(), {})
         attempts, options = cluster.config.attempts, getattr(self.studies[0], "scheduler_options", SchedulerOptions())
-        scheduler = _on_this_node(Scheduler, launch).remote(launch, self.chats, self.tests, attempts, options)
-        writer = _on_this_node(Writer, launch).remote(launch, list(self.folders), scheduler)
-        spec, studies = ray.put(self.spec), ray.put(self.studies)
-        engine, save_seconds = replace(self.engine, tensor_parallel=ranks), cluster.config.save_seconds
+        work = launch, self.chats, self.tests, attempts, options, *setup.scheduler_arguments
+        scheduler = _on_this_node(setup.scheduler, f"scheduler-{launch}").remote(*work)
+        writer = _on_this_node(Writer, f"writer-{launch}").remote(launch, list(self.folders), scheduler)
+        spec, studies, save_seconds = ray.put(self.spec), ray.put(self.studies), cluster.config.save_seconds
 
         def start(worker: Any) -> Any:
-            return worker.run.remote(spec, engine, cluster.device, studies, scheduler, writer, save_seconds)
+            return worker.run.remote(spec, setup.engine, cluster.device, studies, scheduler, writer, save_seconds)
 
-        pool, status = WorkerPool(cluster, launch, workers, ranks, scheduler, start, standby), Status(self.tests)
+        pool = WorkerPool(cluster, launch, workers, setup.gpus, scheduler, start, standby, setup.worker)
+        status = Status(self.tests)
         try:
             pool.update(status)  # so that the workers' processes start beside the writer's
             while True:
@@ -98,7 +111,7 @@ class Coordinator:
             ray.kill(scheduler)
 
 
-def _on_this_node(actor: type, launch: str) -> Any:
+def _on_this_node(actor: type, name: str) -> Any:
     """The launcher's node has the run folder, and without it the run ends anyway."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(actor).options(name=f"{actor.__name__.lower()}-{launch}", num_cpus=0, scheduling_strategy=here)
+    return ray.remote(actor).options(name=name, num_cpus=0, scheduling_strategy=here)

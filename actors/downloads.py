@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import ray
@@ -24,7 +25,7 @@ class Downloads:
 
     def __init__(self, timeline: Timeline, on_this_machine: bool) -> None:
         self.timeline, self.on_this_machine = timeline, on_this_machine
-        self.source: ModelSource | None = None
+        self.sources: list[ModelSource] = []
         self.later_nodes: list[str] = []
         self._started: set[tuple[ModelSource, str]] = set()
         self._running: dict[Any, tuple[ModelSource, str]] = {}
@@ -33,16 +34,13 @@ class Downloads:
         self._closed, self._lock = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._follow, name="downloads", daemon=True)
 
-    def expect(self, source: ModelSource, later_nodes: Iterable[str] = ()) -> None:
-        """Names the model of the work that follows, and the nodes that will come to need it. It starts nothing."""
-        self.source, self.later_nodes = source, list(later_nodes)
+    def expect(self, *sources: ModelSource, later_nodes: Iterable[str] = ()) -> None:
+        """Names the models of the work that follows, and the nodes that will come to need them. It starts nothing."""
+        self.sources, self.later_nodes = [source for source in sources if not source.is_folder], list(later_nodes)
 
     def start(self, nodes: Iterable[str]) -> None:
         """For work that has been placed on `nodes`. The later nodes start with the first."""
-        source = self.source
-        if source is None or source.is_folder:
-            return
-        for node in dict.fromkeys([*nodes, *self.later_nodes]):
+        for source, node in product(self.sources, [*nodes, *self.later_nodes]):
             if (source, node) not in self._started:
                 self._started.add((source, node))
                 if not (self.on_this_machine and has_weights(source)):
@@ -77,14 +75,15 @@ class Downloads:
             del self._running[task]
 
     def _tell(self) -> None:
-        nodes = {key: fetched for key, fetched in self._fetched.items() if key[0] == self.source}
-        if not (busy := len(nodes.keys() & self._running.values())):
+        copies = {key: fetched for key, fetched in self._fetched.items() if key[0] in self.sources}
+        nodes, busy = ({node for _, node in keys} for keys in (copies, copies.keys() & self._running.values()))
+        if not busy:
             self.timeline.downloading("", waiting=False)
             return
-        held, total = map(sum, zip(*nodes.values(), strict=True))
-        done = f", {len(nodes) - busy} of {len(nodes)} nodes done" if len(nodes) > 1 else ""
+        held, total = map(sum, zip(*copies.values(), strict=True))
+        done = f", {len(nodes - busy)} of {len(nodes)} nodes done" if len(nodes) > 1 else ""
         account = f"downloading the weights, {bytes_of(held, total)}{done}"
-        self.timeline.downloading(account, waiting=self.source not in self._whole)
+        self.timeline.downloading(account, waiting=self._whole.isdisjoint(self.sources))
 
     def close(self) -> None:
         """Before Ray ends, since a call to Ray from the thread would then start another."""

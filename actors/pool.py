@@ -41,9 +41,10 @@ class WorkerPool:
         scheduler: Any,
         start: Callable[[Any], Any],
         standby: dict[str, Any],
+        kind: type[Worker] = Worker,
     ) -> None:
         """`start` sets a new worker running, and gives the call's reference. It takes from `standby` by name."""
-        self.standby = standby
+        self.standby, self.kind = standby, kind
         self.cluster, self.launch, self.wanted, self.scheduler, self.start = cluster, launch, wanted, scheduler, start
         self.gpus = ranks if cluster.device == "cuda" else 0
         self.slots: list[WorkerSlot] = []
@@ -101,7 +102,7 @@ class WorkerPool:
             self.cluster.downloads.start([slot.node])
             (bundle,) = slot.place.bundle_specs
             options = {"num_cpus": bundle["CPU"], "num_gpus": self.gpus, "name": f"{slot.name}-{self.launch}"}
-            worker = ray.remote(Worker).options(
+            worker = ray.remote(self.kind).options(
                 scheduling_strategy=PlacementGroupSchedulingStrategy(slot.place), **options
             )
             ray.get(self.scheduler.join.remote(slot.name))
@@ -128,6 +129,8 @@ class WorkerPool:
                 return f"it was still loading after cluster.load_seconds={config.load_seconds:g}"
         elif status.silence[slot.name] > config.hang_seconds:
             return f"it was silent for cluster.hang_seconds={config.hang_seconds:g}"
+        else:
+            slot.since = time.monotonic()  # A worker that changes its models gets the time for loading again.
         return None
 
     def _lose(self, slot: WorkerSlot, why: str, status: Status, nodes: list[Node]) -> None:

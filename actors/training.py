@@ -20,6 +20,7 @@ from pain_cluster.errors import NodeFault, require
 from pain_cluster.preparation.checkpoint import history_of, read_checkpoint, write_checkpoint
 from pain_cluster.preparation.training import Trained, TrainingJob
 from pain_cluster.running.preflight import Needs
+from pain_cluster.running.progress import counted
 
 _LOOK_SECONDS = 0.2
 _FREE_SECONDS = 2  # for the step before this one to give its GPUs back
@@ -106,7 +107,7 @@ class ClusterTraining:
                 raise NodeFault("A worker's node left the cluster." if gone else ray.get(fitting))
 
     def _account(self, news: TrainingNews, count: int, taken: int) -> str:
-        workers = f"{count} worker{'s' * (count > 1)}"
+        workers = counted(count, "worker")
         if news.step:
             return f"step {news.step} of {self.job.steps}, loss {news.loss:.3f}, {workers}"
         return f"{news.loaded} of {workers} ready" + (f", resuming after step {taken}" if taken else "")

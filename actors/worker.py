@@ -29,8 +29,10 @@ class Worker(EngineHost):
         writer: Any,
         save_seconds: float,
     ) -> None:
+        self.work(UnitRunner(self.load(spec, config, device), studies), scheduler, writer, save_seconds)
+
+    def work(self, runner: UnitRunner, scheduler: Any, writer: Any, save_seconds: float) -> None:
         """Takes work, steps and saves. Heartbeats leave from this thread, so a step that hangs silences them."""
-        runner = UnitRunner(self.load(spec, config, device), studies)
         leases, results = SchedulerClient(scheduler, self.name), WriterClient(writer, save_seconds)
         while not (lease := leases.poll(runner)).stop:
             runner.add(lease.units)

@@ -41,6 +41,7 @@ class JobUpload:
 
     def __init__(self, command: str, points: Sequence[Any], say: Callable[[str], None]) -> None:
         self.command, self.points = command, points
+        self.by_model = [config for point in points for config in point.by_model().values()]
         self.inputs = self._existing(Use.INPUT)
         self.models = self._existing(Use.MODEL)
         self.left: dict[str, str] = {}
@@ -64,7 +65,7 @@ class JobUpload:
     def _input_files(self) -> dict[str, Path]:
         """By their names in the upload. Of the paper's repository, only what can be read goes."""
         checkouts = {point.materials.source.checkout for point in self.points}
-        vectors = [pins.vector_path(point.model.paper_name) for point in self.points if point.model.paper_name]
+        vectors = [pins.vector_path(each.model.paper_name) for each in self.by_model if each.model.paper_name]
         files: dict[str, Path] = {}
         for typed, name in _names(self.inputs).items():
             path = self.inputs[typed]
@@ -111,10 +112,11 @@ class JobUpload:
     def _earlier_results(self) -> list[Path]:
         """Runs here that the job may resume, and the cached vectors, adapters and check numbers that they use."""
         found = [cache / part for cache in self.caches for part in ("vectors", "checks")]
+        for each in self.by_model:
+            if each.model.adapter == TRAIN:
+                records = (_absolute(each.cache) / "adapters").glob("*/training.json")
+                found += [record.parent for record in records if (each.model.revision or "") in record.read_text()]
         for point in self.points:
-            if point.model.adapter == TRAIN:
-                records = (_absolute(point.cache) / "adapters").glob("*/training.json")
-                found += [record.parent for record in records if (point.model.revision or "") in record.read_text()]
             out = self.outputs.get(point.out or "outputs") if isinstance(point, RunConfig) else None
             if out and (out / "run.json").exists():
                 found.append(out)

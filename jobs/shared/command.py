@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from actors.submit.settings import copy_stored_runs, is_submitted
 from jobs.shared import keys
+from jobs.shared.listed_models import Compose
 from jobs.shared.settings import composed, settings_for, sweep
 from pain_cluster.errors import Refusal, require
 from pain_cluster.stats.wording import printable
@@ -26,6 +27,7 @@ def run(
     sweeps: bool = False,
     composes: bool = False,
     check: Callable[[Any], object] | None = None,
+    complete: Callable[[Any, list[str], Compose], object] | None = None,
 ) -> NoReturn:
     """Runs the command `jobs.NAME`, configured by `conf/NAME.yaml` over the dataclass `schema`.
 
@@ -35,6 +37,9 @@ def run(
 
     `check` is the action's own check of the files that it will write. It runs here too before a job is submitted,
     since the job's results are copied over files that the cluster never saw.
+
+    `complete` takes a point's settings, its overrides and that same function, and gives the settings to use in their
+    place. It runs before a job is submitted, so the files that they name go with the job.
     """
     raw = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(f"python -m jobs.{name}", description=usage, formatter_class=raw, add_help=False)
@@ -59,7 +64,8 @@ def run(
 
             points = received(arguments.upload)
         else:
-            points = list(map(compose, sweep(arguments.overrides, sweeps and arguments.multirun)))
+            swept = sweep(arguments.overrides, sweeps and arguments.multirun)
+            points = [complete(compose(each), each, compose) if complete else compose(each) for each in swept]
         for key in keys.without_effect(schema, arguments.overrides):
             print(f"Note: {key} has no effect in jobs.{name}.", file=sys.stderr)
         if arguments.cfg:

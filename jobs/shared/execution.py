@@ -9,32 +9,42 @@ from typing import Any
 
 from actors.cluster import Cluster
 from actors.coordinator import Coordinator
+from actors.multi_model import MultiModelCoordinator
 from actors.standby import Standby
 from jobs.shared.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
+from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.errors import Refusal
 from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import Identity
 from pain_cluster.running.growing import files_made_by, tests_left
 from pain_cluster.running.messages import Status
-from pain_cluster.running.plan import Plan
-from pain_cluster.running.progress import PHASES, tests_account, workers_account
+from pain_cluster.running.multi_model import ModelSpecs, MultiModelPlan, engine_names
+from pain_cluster.running.plan import RunPlan
+from pain_cluster.running.progress import PHASES, counted, tests_account, workers_account
 from pain_cluster.running.resuming import require_same_rotation
 from pain_cluster.running.study import Study
 
 _LIBRARIES = ("pain-cluster", "vllm", "torch", "transformers", "peft", "ray", "pyarrow", "polars")
 # Called as the run goes with a plan and its counts by (arm, what). It may stop the run with a refusal.
-Watch = Callable[[Plan, dict[tuple[str, str], int]], None]
+Watch = Callable[[RunPlan, dict[tuple[str, str], int]], None]
 
 
 @dataclass
 class PreparedRun:
-    plan: Plan
+    plan: RunPlan
     folder: RunFolder
-    model: Model
+    models: list[Model]
     study: Study
     seconds: Counter[str]  # by phase, of this launch so far
+
+    def spec(self, of: Callable[[Model], ModelSpec]) -> Any:
+        """What its workers load."""
+        if not isinstance(self.plan, MultiModelPlan):
+            return of(*self.models)
+        names = engine_names([part.config for part in self.plan.parts.values()])
+        return ModelSpecs({name: of(self.models[names.index(name)]) for name in names})
 
 
 def run_together(
@@ -43,10 +53,9 @@ def run_together(
     runs = [run for run in runs if not _holds_more(run, terminal)]
     if not runs:
         return
-    config, model = runs[0].plan.config, runs[0].model
-    coordinator = Coordinator(
-        model.bare_spec(), config.engine, [run.study for run in runs], [run.folder for run in runs], standby
-    )
+    config, studies, folders = runs[0].plan.config, [run.study for run in runs], [run.folder for run in runs]
+    kind = MultiModelCoordinator if isinstance(runs[0].plan, MultiModelPlan) else Coordinator
+    coordinator = kind(runs[0].spec(Model.bare_spec), config.engine, studies, folders, standby)
     if saved := sum(run.plan.tests for run in runs) - coordinator.tests:
         terminal.say(f"{saved:,} tests are saved already, and {coordinator.tests:,} are left.")
     latest = Status(coordinator.tests)
@@ -65,7 +74,7 @@ def run_together(
     try:
         if coordinator.tests:
             with _timed(cluster, [runs[i] for i in working]):
-                coordinator.spec = model.spec().serving(coordinator.studies)
+                coordinator.spec = runs[0].spec(Model.spec).serving(coordinator.studies)
                 cluster.connect()
                 with _progress(cluster, coordinator.tests) as show:
                     coordinator.run(cluster, config.workers, on_status)
@@ -103,7 +112,7 @@ def _progress(cluster: Cluster, tests: int) -> Iterator[Callable[[Status], None]
                 update(workers_account(status))
             if loading and status.seconds:
                 phase.close()
-                update = phase.enter_context(cluster.phase("tests", f"Running {tests:,} test{'s' * (tests > 1)}"))
+                update = phase.enter_context(cluster.phase("tests", f"Running {counted(tests, 'test')}"))
                 loading = False
             if not loading:
                 update(*tests_account(status))
@@ -128,12 +137,14 @@ def _begin(run: PreparedRun, cluster: Cluster | None) -> None:
     plan, folder, identity = run.plan, run.folder, Identity.of(run.plan.identity)
     machine: dict[str, Any] = {}
     if cluster:
-        if plan.config.engine.name == "vllm":
-            require_same_rotation(folder, run.model.source.small_files(), run.study.longest_request)
+        engine = plan.config.engine
+        if engine.name == "vllm" and not isinstance(plan, MultiModelPlan):  # The first release had no such plans.
+            require_same_rotation(folder, run.models[0].source.small_files(), run.study.longest_request)
+        backends = {backend_for(engine, cluster.device, model.shape, model.dtype) for model in run.models}
         machine = {
             "versions": {library: version(library) for library in _LIBRARIES},
             "device": cluster.device,
-            "attention": backend_for(plan.config.engine, cluster.device, run.model.shape, run.model.dtype),
+            "attention": ", ".join(sorted(backends)),
             "hardware": cluster.hardware._asdict(),
         }
     elif folder.description_file.exists() and folder.history()[-1] == identity.hash:

@@ -4,9 +4,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from actors.cluster import Cluster
 from actors.preflight import CheckedCluster, known_device
@@ -27,12 +27,25 @@ from pain_cluster.preparation.model import Model
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.running.device import Load
 from pain_cluster.running.growing import places_to_grow, tests_left
-from pain_cluster.running.plan import Plan, destinations
+from pain_cluster.running.multi_model import MultiModelPlan, parts_of
+from pain_cluster.running.plan import ModelPlan, Plan, RunPlan, destinations
 from pain_cluster.running.resuming import pinned, require_same_model
+from pain_cluster.running.settings import Place
+
+
+@dataclass
+class _Part:
+    """One model of one plan, with what becomes known of it."""
+
+    run: int  # the number of its plan
+    place: Place
+    plan: ModelPlan
+    load: Load = field(init=False)
+    model: Model = field(init=False)  # It stays unset if a dry run skips that step.
 
 
 def run_plans(
-    plans: Sequence[Plan],
+    plans: Sequence[RunPlan],
     terminal: Terminal,
     watch: Watch | None = None,
     gpus: str | None = None,
@@ -44,15 +57,19 @@ def run_plans(
     their number, for a dry run to plan for.
     """
     config = plans[0].config
-    for plan in plans:
-        require_limits(plan.config)
+    parts = [_Part(i, place, part) for i, plan in enumerate(plans) for place, part in parts_of(plan).items()]
+    for part in parts:
+        require_limits(part.plan.config)
     places = places_to_grow(plans, destinations(plans))
     cluster = Cluster(config.cluster, terminal.say, terminal.display)
-    device, printer = known_device(cluster, gpus), DirectionPrinter(plans, terminal)
+    device, printer = known_device(cluster, gpus), DirectionPrinter([part.plan for part in parts], terminal)
     for plan, place in zip(plans, places, strict=True):
-        forecast = Load(plan.config.model, plan.config.engine).forecast(config.cluster, device, gpus)
-        facts = plan.config.summary() | forecast | plan.summary() | printer.watch(plan)
-        terminal.plan(facts | {"results": place})
+        forecast, directions = dict[str, str](), dict[str, str]()
+        for each in parts_of(plan).values():
+            for key, line in Load(each.config.model, each.config.engine).forecast(config.cluster, device, gpus).items():
+                forecast[key] = max(forecast.get(key, ""), line, key=len)  # The longer one has a warning.
+            directions |= printer.watch(each)
+        terminal.plan(plan.config.summary() | forecast | plan.summary() | directions | {"results": place})
 
     folders = [_folder_at(place, terminal) for place in places]
     stored = [folder for folder, place in zip(folders, places, strict=True) if "://" in place]
@@ -70,46 +87,49 @@ def run_plans(
             begun = [folder for folder in folders if folder in stored or folder.description_file.exists()]
             if not config.dry_run:
                 _hold(plans, folders, begun, stack)
-            loads = _loads(plans, readable, terminal)
+            _pin(parts, readable, terminal)
             left = [tests_left(plan, at) if at else plan.tests for plan, at in zip(plans, readable, strict=True)]
-            unfinished = [load for load, tests in zip(loads, left, strict=True) if tests > 0]
+            unfinished = [part.load for part in parts if left[part.run] > 0]
             workers = min((plan.config.workers for plan in plans if plan.config.workers), default=None)
-            checked = CheckedCluster(cluster, loads, terminal.show, workers)
-            large = any(downloads_adapter(plan.config.model, plan.config.materials) for plan in plans)
+            checked = CheckedCluster(cluster, [part.load for part in parts], terminal.show, workers)
+            large = any(downloads_adapter(part.plan.config.model, part.plan.config.materials) for part in parts)
             if not config.dry_run and (device or large):  # otherwise mistakes are found before the cluster is joined
                 checked.admit(unfinished)
-            working = [plan for plan, load in zip(plans, loads, strict=True) if load in unfinished]
+            working = [plans[part.run] for part in parts if part.load in unfinished]
             with nullcontext() if config.dry_run else cluster.phase("checks", "Checking the model and the experiment"):
                 standby = _standby(working[0], cluster) if working and device == "cpu" else None
-                compute = NoCluster(device) if config.dry_run else checked
-                models = _checked_models(plans, loads, readable, compute, device)
+                _check(plans, parts, readable, NoCluster(device) if config.dry_run else checked, device)
         if config.dry_run:
             terminal.show(checks.summary())
-            show_estimates(plans, models, left, cluster, terminal, gpus, nodes)
+            show_estimates(plans, _models(plans, parts), left, cluster, terminal, gpus, nodes)
             return []
         if checks.skipped:  # a large download waits until all else has passed, the nodes included
             checked.check(unfinished)
-            models = _checked_models(plans, loads, readable, checked, device)
+            _check(plans, parts, readable, checked, device)
         _hold(plans, folders, [folder for folder in folders if folder not in begun], stack)
         log = folders[0].path / "launch.log"
         terminal.show({"log": str(log)})
         stack.enter_context(terminal.noise_to(log))
         stack.enter_context(cluster)  # so that it ends while its noise still goes to the log
 
-        for folder, model in zip(folders, models, strict=True):
-            require_same_model(folder, revision=model.source.revision, dtype=model.dtype)
+        for part in parts:
+            facts = {"revision": part.model.source.revision, "dtype": part.model.dtype}
+            require_same_model(folders[part.run], part.place, **facts)
         checked.check(unfinished)
-        show_estimates(plans, models, left, cluster, terminal)
+        show_estimates(plans, _models(plans, parts), left, cluster, terminal)
         by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
-        for plan, folder, model in zip(plans, folders, models, strict=True):
-            cluster.downloads.expect(model.source, _nodes_for(plan, checked) if plan in working else ())
-            study = plan.study(model)
-            printer.prepared(plan, model)
-            run = PreparedRun(plan, folder, model, study, cluster.timeline.take())
+        for plan, folder, models in zip(plans, folders, _models(plans, parts), strict=True):
+            nodes_to_fill = _nodes_for(plan, checked) if plan in working else ()
+            cluster.downloads.expect(*(model.source for model in models), later_nodes=nodes_to_fill)
+            study = plan.study(models) if isinstance(plan, MultiModelPlan) else cast(Plan, plan).study(*models)
+            for each, model in zip(parts_of(plan).values(), models, strict=True):
+                printer.prepared(each, model)
+            run = PreparedRun(plan, folder, models, study, cluster.timeline.take())
             folder.require_identity(plan.identity)
-            by_engine[model.bare_spec().key, astuple(plan.config.engine), plan.config.workers].append(run)
+            by_engine[run.spec(Model.bare_spec).key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in by_engine.values():
-            cluster.downloads.expect(runs[0].model.source, _nodes_for(runs[0].plan, checked))
+            sources = [model.source for model in runs[0].models]
+            cluster.downloads.expect(*sources, later_nodes=_nodes_for(runs[0].plan, checked))
             run_together(runs, cluster, terminal, watch, standby)
     require_whole(folders)
     for place in places:
@@ -118,16 +138,18 @@ def run_plans(
     return folders
 
 
-def _standby(plan: Plan, cluster: Cluster) -> Standby | None:
+def _standby(plan: RunPlan, cluster: Cluster) -> Standby | None:
     """The checks that remain spend seconds importing torch, unless that is done. Workers can use that time too."""
     config = plan.config
+    if isinstance(plan, MultiModelPlan):  # Its workers host no engine themselves.
+        return None
     if config.dry_run or cluster.config.name != "local" or "torch" in sys.modules:
         return None
     cluster.connect_quietly()
     return Standby(config.engine.name, config.workers) if cluster.connected else None
 
 
-def _nodes_for(plan: Plan, checked: CheckedCluster) -> list[str]:
+def _nodes_for(plan: RunPlan, checked: CheckedCluster) -> list[str]:
     """Those that are sure to get a worker. With fewer workers than nodes, that isn't known until they are placed."""
     nodes = checked.ready_nodes
     return nodes if (plan.config.workers or len(nodes)) >= len(nodes) else []
@@ -141,56 +163,61 @@ def _folder_at(place: str, terminal: Terminal) -> RunFolder:
     return StoredFolder(place, node_cache() / "stored", terminal.say)
 
 
-def _hold(plans: Sequence[Plan], folders: list[RunFolder], chosen: list[RunFolder], stack: ExitStack) -> None:
+def _hold(plans: Sequence[RunPlan], folders: list[RunFolder], chosen: list[RunFolder], stack: ExitStack) -> None:
     for plan, folder in zip(plans, folders, strict=True):
         if folder in chosen:
             stack.enter_context(folder.locked())
             folder.require_identity(plan.identity)
 
 
-def _loads(plans: Sequence[Plan], folders: Sequence[RunFolder | None], terminal: Terminal) -> list[Load]:
-    """One for each plan, at its run's revision. Equal ones are one object, which asks the Hub once."""
-    models = pinned([plan.config.model for plan in plans], folders, terminal.say)
-    loads = [Load(model, plan.config.engine) for model, plan in zip(models, plans, strict=True)]
-    return [loads[loads.index(load)] for load in loads]
+def _pin(parts: Sequence[_Part], folders: Sequence[RunFolder | None], terminal: Terminal) -> None:
+    """Gives each part its load, at its run's revision. Equal ones are one object, which asks the Hub once."""
+    configs, places = [part.plan.config for part in parts], [part.place for part in parts]
+    models = pinned([config.model for config in configs], [folders[part.run] for part in parts], places, terminal.say)
+    loads = [Load(model, config.engine) for model, config in zip(models, configs, strict=True)]
+    for part, load in zip(parts, loads, strict=True):
+        part.load = loads[loads.index(load)]
 
 
-def _known_identity(plan: Plan) -> dict[str, Any]:
+def _models(plans: Sequence[RunPlan], parts: Sequence[_Part]) -> list[list[Model]]:
+    """Those of each plan."""
+    return [[part.model for part in parts if part.run == i and "model" in vars(part)] for i in range(len(plans))]
+
+
+def _known_identity(plan: RunPlan) -> dict[str, Any]:
     """A plan may say what it knows of its identity before `study`, if that is more or less than `identity` holds."""
     return plan.known_identity() if hasattr(plan, "known_identity") else plan.identity
 
 
-def _checked_models(
-    plans: Sequence[Plan],
-    loads: Sequence[Load],
+def _check(
+    plans: Sequence[RunPlan],
+    parts: Sequence[_Part],
     folders: Sequence[RunFolder | None],
     compute: Compute,
     device: str | None,
-) -> list[Model]:
-    """One for each plan, unless a step was skipped."""
+) -> None:
+    """Gives each part its model, unless a step is skipped."""
     known: dict[str, Model] = {}
-    models = []
-    for plan, load, folder in zip(plans, loads, folders, strict=True):
-        config = plan.config
-        key = repr((load.model, config.materials, config.cache))
+    for part in parts:
+        plan, config, folder = part.plan, part.plan.config, folders[part.run]
+        key = repr((part.load.model, config.materials, config.cache))
         with step("the model and the experiment"):
             postpone_if_elsewhere(config)
             if key not in known:
-                known[key] = _model_at(load.model.revision, plan, compute)
-            models.append(model := known[key])
+                known[key] = _model_at(part.load.model.revision, plan, compute)
+            part.model = model = known[key]
             with step("the experiment"):
                 plan.check(model)
             check_engine(config.engine, model)
             model.check_cache()
             if folder and folder.description_file.exists():
-                require_same_model(folder, **model.known_identity(device))
-                folder.require_identity(_known_identity(plan))
+                require_same_model(folder, part.place, **model.known_identity(device))
+                folder.require_identity(_known_identity(plans[part.run]))
             if directions := directions_of(plan):
                 directions.tell_known(model)
-    return models
 
 
-def _model_at(revision: str | None, plan: Plan, compute: Compute) -> Model:
+def _model_at(revision: str | None, plan: ModelPlan, compute: Compute) -> Model:
     """The settings that are recorded and judged stay as the user gave them."""
     settings = plan.config.model
     given, settings.revision = settings.revision, revision

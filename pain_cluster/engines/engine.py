@@ -1,5 +1,6 @@
 """The one interface that every experiment runs on."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,7 +69,20 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def answer_all(engine: Engine, requests: Iterable[Request]) -> list[Reply]:
+class EngineRouter(ABC):
+    """Several engines behind one `submit` and `step`. Each request goes to the one that its `model` names."""
+
+    capacities: dict[str, int]  # of each engine
+    batch_size: int  # of all together
+
+    @abstractmethod
+    def submit(self, request: Request) -> None: ...
+
+    @abstractmethod
+    def step(self) -> list[tuple[Request, Reply]]: ...
+
+
+def answer_all(engine: Engine | EngineRouter, requests: Iterable[Request]) -> list[Reply]:
     """The replies of an idle engine, in the order asked."""
     requests = list(requests)
     distinct = dict.fromkeys(requests)

@@ -72,6 +72,10 @@ class ResolvedGamesConfig(GamesConfig):
         named = {player.model.name: player for player in players}
         return cls(**{key.name: getattr(config, key.name) for key in fields(GamesConfig)}, players=named)
 
+    def summary(self) -> dict[str, str]:
+        """The plan has a line for each player."""
+        return {key: line for key, line in super().summary().items() if key in ("materials", "engine")}
+
     def by_model(self) -> dict[Place, RunConfig]:
         shared = {key.name: getattr(self, key.name) for key in fields(RunConfig)}
         return {("players", name): RunConfig(**shared | vars(player)) for name, player in self.players.items()}

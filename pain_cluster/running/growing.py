@@ -10,7 +10,8 @@ from typing import Protocol, runtime_checkable
 from pain_cluster.errors import Refusal
 from pain_cluster.results.folder import RunFolder
 from pain_cluster.results.identity import Identity
-from pain_cluster.running.plan import Plan, model_settings
+from pain_cluster.running.plan import RunPlan, model_settings
+from pain_cluster.running.settings import model_at
 from pain_cluster.running.study import GrowingGroups, Study
 
 
@@ -21,12 +22,12 @@ class GrowingPlan(Protocol):
     def test_ids(self) -> Iterable[str]: ...
 
 
-def files_made_by(plan: Plan) -> list[str]:
+def files_made_by(plan: RunPlan) -> list[str]:
     """A plan may list, as `result_files`, what its command writes beside the results."""
     return list(getattr(plan, "result_files", ()))
 
 
-def places_to_grow(plans: Sequence[Plan], places: Sequence[str]) -> list[str]:
+def places_to_grow(plans: Sequence[RunPlan], places: Sequence[str]) -> list[str]:
     """A sweep's folders in `out` are named after their grid. A point without one takes that of its smaller grid."""
     chosen = list(places)
     for i, plan in enumerate(plans):
@@ -40,19 +41,22 @@ def places_to_grow(plans: Sequence[Plan], places: Sequence[str]) -> list[str]:
     return chosen
 
 
-def _tests_to_keep(plan: Plan, folder: RunFolder) -> int:
+def _tests_to_keep(plan: RunPlan, folder: RunFolder) -> int:
     """0 unless the folder could grow into the plan."""
     with suppress(Refusal):
         description = folder.description()
-        model = json.loads(json.dumps(asdict(plan.config.model)))
-        alike = model_settings(description["settings"].get("model", {})) == model_settings(model)
+        alike = all(
+            model_settings(stored) == model_settings(json.loads(json.dumps(asdict(config.model))))
+            for place, config in plan.config.by_model().items()
+            if (stored := model_at(place, description["settings"]))  # A run can grow by a model.
+        )
         same = not Identity.of(plan.identity).conflicts(description["identity"], whole=False)
         if alike and same and isinstance(plan, GrowingPlan) and (ids := folder.saved().ids) <= set(plan.test_ids()):
             return len(ids)
     return 0
 
 
-def tests_left(plan: Plan, folder: RunFolder) -> int:
+def tests_left(plan: RunPlan, folder: RunFolder) -> int:
     """Refuses a plan that leaves out tests of the folder, unless that is a whole run with all of the plan in it."""
     saved = folder.saved()
     if not saved.files and not folder.description_file.exists():

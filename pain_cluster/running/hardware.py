@@ -15,7 +15,7 @@ from pain_cluster.models.shape import Shape
 from pain_cluster.running.gpu_software import DRIVER, driver_fault
 
 GIB = 2**30
-_KV_TOKENS = (32_768, 4_096)  # enough for full batches, and failing that, enough to run
+AMPLE_KV_TOKENS, LEAST_KV_TOKENS = 32_768, 4_096  # enough for full batches, and failing that, enough to run
 
 
 class Hardware(NamedTuple):
@@ -64,7 +64,7 @@ def ranks_for(shape: Shape, dtype: str, engine: EngineConfig, hardware: Hardware
     require((asked or 1) <= gpus_a_node, f"engine.tensor_parallel is {asked}, but no node has over {gpus_a_node} GPUs.")
     possible = [n for n in (1, 2, 4, 8, 16) if n <= gpus_a_node and not split_fault(shape, engine, n)]
     choices = [asked] if asked else possible
-    for tokens in (engine.kv_tokens,) if engine.kv_tokens else _KV_TOKENS:
+    for tokens in (engine.kv_tokens,) if engine.kv_tokens else (AMPLE_KV_TOKENS, LEAST_KV_TOKENS):
         for ranks in choices:
             used = weights / ranks + WORKING_BYTES + tokens * shape.kv_numbers(ranks) * size
             if used <= engine.gpu_memory * hardware.memory:

@@ -20,7 +20,7 @@ class Leases:
         self.attempts, self.grains = attempts, grains
         self.queue = deque(chat for chat in chats if chat)
         self.unfinished = {unit for chat in self.queue for unit in chat}
-        self.suspects: deque[Unit] = deque()  # on their last attempt
+        self.suspects: list[Unit] = []  # on their last attempt
         self.held: dict[str, set[Unit]] = {}
         self.busy: dict[str, int] = {}  # of those held, the ones that aren't just waiting to be saved
         self.setbacks: Counter[Unit] = Counter()
@@ -37,31 +37,38 @@ class Leases:
         if held is None or any(self._on_last_attempt(unit) for unit in held):
             return []
         self.busy[worker] = busy
-        lease = self._from_queue(busy)
+        lease = self._from_queue(worker, busy)
         # A last attempt runs alone, so that a unit that kills workers takes no other with it.
-        while not lease and not held and self.suspects:
-            lease = [unit for unit in [self.suspects.popleft()] if unit in self.unfinished]
+        if not lease and not held:
+            lease = [unit for unit in self.suspects if unit in self.unfinished and self._can_run(worker, unit)][:1]
+            self.suspects = [unit for unit in self.suspects if unit not in lease]
         held.update(lease)
         self.busy[worker] += len(lease)
         return lease
 
-    def _from_queue(self, busy: int) -> list[Unit]:
+    def _from_queue(self, worker: str, busy: int) -> list[Unit]:
         # A fraction of an even share: then a slow worker can't be left holding much when the others run dry.
         workers, left = len(self.held), sum(map(len, self.queue)) + sum(self.busy.values())
         share = left if workers == 1 else max(math.ceil(left / workers / _SHARE_DIVISOR), _LEAST_SHARE)
         grain = max((grain for grain in self.grains if share >= 2 * grain), default=min(self.grains))
         room = share - busy
-        while self.queue:
-            chat = self.queue[0]
+        while (place := self._next_chat(worker)) is not None:
+            chat = self.queue[place]
             size = len(chat) if room >= len(chat) else room - room % grain
             if size <= 0 or size < min(len(chat), share / 2 - grain):
                 return []
-            self.queue.popleft()
+            del self.queue[place]
             if chat[size:]:
-                self.queue.appendleft(chat[size:])
+                self.queue.insert(place, chat[size:])
             if lease := [unit for unit in chat[:size] if unit in self.unfinished]:
                 return lease
         return []
+
+    def _next_chat(self, worker: str) -> int | None:
+        return next((place for place, chat in enumerate(self.queue) if self._can_run(worker, chat[0])), None)
+
+    def _can_run(self, worker: str, unit: Unit) -> bool:
+        return True
 
     def _on_last_attempt(self, unit: Unit) -> bool:
         return self.setbacks[unit] > 0 and self.setbacks[unit] >= self.attempts - 1
@@ -87,7 +94,10 @@ class Leases:
             self.retries += 1
             (self.suspects if self._on_last_attempt(unit) else again).append(unit)
         if again:
-            self.queue.appendleft(again)
+            self._requeue(again)
+
+    def _requeue(self, units: list[Unit]) -> None:
+        self.queue.appendleft(units)
 
     def leave(self, worker: str, why: str) -> None:
         self.fail(worker, set(self.held.get(worker, ())), why)

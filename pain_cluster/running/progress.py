@@ -130,15 +130,19 @@ def tests_account(status: Status) -> tuple[str, float]:
     if rate and not status.finished:
         parts.append(f"{clock((status.planned - worth) / rate)} left")
     all_ready = 0 < status.workers == len(status.silence)
-    return ", ".join([*parts, _workers(status) if all_ready else workers_account(status)]), share
+    return ", ".join([*parts, counted(status.workers, "worker") if all_ready else workers_account(status)]), share
 
 
 def workers_account(status: Status) -> str:
-    return f"{len(status.silence)} of {_workers(status)} ready" if status.workers else "placing the workers"
+    return (
+        f"{len(status.silence)} of {counted(status.workers, 'worker')} ready"
+        if status.workers
+        else "placing the workers"
+    )
 
 
-def _workers(status: Status) -> str:
-    return f"{status.workers} worker{'s' * (status.workers != 1)}"
+def counted(count: int, unit: str) -> str:
+    return f"{count:,} {unit}{'s' * (count != 1)}"
 
 
 def clock(seconds: float) -> str:

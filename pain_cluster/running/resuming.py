@@ -11,14 +11,17 @@ from pain_cluster.models.config import ModelConfig
 from pain_cluster.models.config_json import read_config
 from pain_cluster.models.source import ModelSource
 from pain_cluster.results.folder import RunFolder
-from pain_cluster.results.identity import flattened
+from pain_cluster.running.settings import Place, model_at
 
 
 def pinned(
-    models: Sequence[ModelConfig], folders: Sequence[RunFolder | None], say: Callable[[str], None]
+    models: Sequence[ModelConfig],
+    folders: Sequence[RunFolder | None],
+    places: Sequence[Place],
+    say: Callable[[str], None],
 ) -> list[ModelConfig]:
     """Copies, at the commits in their folders. A point of a sweep that hasn't begun follows those that have."""
-    commits = [_commit_in(folder, model) if folder else None for model, folder in zip(models, folders, strict=True)]
+    commits = list(map(_commit_in, folders, places, models))
     begun = [(model, commit) for model, commit in zip(models, commits, strict=True) if commit]
     for path, commit in dict.fromkeys((str(model.path), commit) for model, commit in begun):
         say(f"{path} stays at the revision in run.json, {commit}.")
@@ -37,21 +40,21 @@ def pinned(
     ]
 
 
-def _commit_in(folder: RunFolder, model: ModelConfig) -> str | None:
+def _commit_in(folder: RunFolder | None, place: Place, model: ModelConfig) -> str | None:
     """None if the settings ask for another model or revision than they did then."""
-    if not folder.description_file.exists() or Path(str(model.path)).expanduser().is_dir():
+    if not folder or not folder.description_file.exists() or Path(str(model.path)).expanduser().is_dir():
         return None
-    then = flattened(folder.description())
-    same = then.get("settings.model.path") == model.path
-    same_revision = model.revision in (None, then.get("settings.model.revision"))
-    return then.get("identity.model.revision") if same and same_revision else None
+    description = folder.description()
+    settings, identity = (model_at(place, description[part]) for part in ("settings", "identity"))
+    same = settings.get("path") == model.path and model.revision in (None, settings.get("revision"))
+    return identity.get("revision") if same else None
 
 
-def require_same_model(folder: RunFolder, **facts: Any) -> None:
+def require_same_model(folder: RunFolder, place: Place, **facts: Any) -> None:
     """Compares some of the model's identity, before the vector and the adapter are made that complete it."""
     if folder.description_file.exists():
-        then = flattened(folder.description()["identity"])
-        folder.require_identity({"model": {key: value for key, value in facts.items() if f"model.{key}" in then}})
+        then, entry = model_at(place, folder.description()["identity"]), ".".join([*place, "model"])
+        folder.require_identity({entry: {key: value for key, value in facts.items() if key in then}})
 
 
 def require_same_rotation(folder: RunFolder, model_files: Path, longest_request: int) -> None:

@@ -15,6 +15,13 @@ from pain_cluster.models.config import ModelConfig
 Place = tuple[str, ...]
 
 
+def model_at(place: Place, tree: Mapping[str, Any]) -> Mapping[str, Any]:
+    """That entry of stored settings or of an identity. It is empty if they have none."""
+    for key in (*place, "model"):
+        tree = tree.get(key, {})
+    return tree
+
+
 @dataclass
 class ClusterConfig:
     name: str = setting("local", "where Ray runs", choices=("local", "existing", "jobs"))

@@ -1,7 +1,7 @@
 """What an experiment provides in order to run on the scheduler, the workers and the writer."""
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ class Cost(NamedTuple):
     tests: int
     tokens: int  # at most, in the KV cache at once
     rounds: int  # of requests, typically
+    by_model: Mapping[str, int] | None = None  # the tokens in each model's cache, where requests name their model
 
 
 class Study(EngineUser, Protocol):

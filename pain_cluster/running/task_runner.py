@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.engine import Engine, EngineRouter
 from pain_cluster.engines.request import Request
 from pain_cluster.running.tasks import Task
 
@@ -21,7 +21,7 @@ class RunningTask:
 
 
 class TaskRunner:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine | EngineRouter) -> None:
         self.engine = engine
         self.askers: dict[Request, list[tuple[RunningTask, int]]] = {}
         self.ended: list[RunningTask] = []

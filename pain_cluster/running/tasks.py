@@ -26,6 +26,22 @@ def together(tasks: Sequence[Task[Result]]) -> Task[list[Result]]:
         inboxes = {i: [next(replies) for _ in requests] for i, requests in asked.items()}
 
 
+def without_repeats(task: Task[Result]) -> Task[Result]:
+    """Answers from memory what the task has asked before, for tasks whose lockstep can slip."""
+    known: dict[Request, Reply] = {}
+    try:
+        requests = next(task)
+        while True:
+            new = [request for request in requests if request not in known]
+            fresh = (yield new) if new else []
+            unread = iter(fresh)
+            replies = [known.get(request) or next(unread) for request in requests]
+            known.update((request, reply._replace(positions=0)) for request, reply in zip(new, fresh, strict=True))
+            requests = task.send(replies)
+    except StopIteration as stop:
+        return stop.value
+
+
 class Counted(NamedTuple, Generic[Result]):
     result: Result
     positions: int  # that went through the model for it

@@ -6,28 +6,31 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pain_cluster.engines.engine import Engine
+from pain_cluster.engines.engine import Engine, EngineRouter
 from pain_cluster.errors import Refusal
 from pain_cluster.running.leases import Unit
 from pain_cluster.running.messages import Failure, Heartbeat, ResultBatch, StudyResults
-from pain_cluster.running.study import Cost, Row, Study
+from pain_cluster.running.study import Row, Study
 from pain_cluster.running.task_runner import RunningTask, TaskRunner
 from pain_cluster.running.tasks import counted, together
 
 
 class AdmittedUnit(NamedTuple):
     unit: Unit
-    cost: Cost
+    tests: int
+    rounds: int
+    tokens: Counter[str]  # by model
 
 
 class UnitRunner:
-    def __init__(self, engine: Engine, studies: Sequence[Study]) -> None:
+    def __init__(self, engine: Engine | EngineRouter, studies: Sequence[Study]) -> None:
         self.engine, self.studies, self.tasks = engine, studies, TaskRunner(engine)
         self.backlog: deque[Unit] = deque()
         self.running: dict[RunningTask, AdmittedUnit] = {}
         self.finished: dict[Unit, RunningTask] = {}
         self.failures: list[Failure] = []
-        self.tests_done = self.tests_unsaved = self._reserved_tokens = 0
+        self.tests_done = self.tests_unsaved = 0
+        self._reserved_tokens: Counter[str] = Counter()
 
     @property
     def busy(self) -> int:
@@ -36,7 +39,7 @@ class UnitRunner:
     @property
     def under_way(self) -> float:
         """Roughly how many tests' worth is done and not yet saved, for the progress bar."""
-        running = (cost.tests * min(task.rounds / cost.rounds, 0.95) for task, (_, cost) in self.running.items())
+        running = (unit.tests * min(task.rounds / unit.rounds, 0.95) for task, unit in self.running.items())
         return sum(running) + self.tests_unsaved
 
     def add(self, units: Iterable[Unit]) -> None:
@@ -45,12 +48,12 @@ class UnitRunner:
     def step(self) -> None:
         self._admit()
         for task in self.tasks.step():
-            unit, cost = self.running.pop(task)
-            self._reserved_tokens -= cost.tokens
+            unit, tests, _, tokens = self.running.pop(task)
+            self._reserved_tokens.subtract(tokens)
             if task.error is None:
                 self.finished[unit] = task
-                self.tests_done += cost.tests
-                self.tests_unsaved += cost.tests
+                self.tests_done += tests
+                self.tests_unsaved += tests
             else:
                 self.failures.append(Failure(unit, task.error))
 
@@ -58,15 +61,21 @@ class UnitRunner:
         """A test's blocks are free to be evicted between its turns, so only as many run as the cache holds whole."""
         while self.backlog and len(self.tasks.askers) < self.engine.batch_size:
             unit = self.backlog[0]
-            tests, tokens, rounds = zip(*(self.studies[i].cost(unit.group) for i in unit.studies), strict=True)
-            cost = Cost(sum(tests), sum(tokens), max(rounds))
-            if self.running and self._reserved_tokens + cost.tokens > self.engine.capacity:
+            costs, tokens = [self.studies[i].cost(unit.group) for i in unit.studies], Counter[str]()
+            for cost in costs:
+                tokens.update(cost.by_model or {"": cost.tokens})
+            if not all(self._has_room(model, count) for model, count in tokens.items()):
                 return
             self.backlog.popleft()
-            self._reserved_tokens += cost.tokens
+            self._reserved_tokens.update(tokens)
             # In lockstep, what the points of a sweep have in common (their unsteered tests) is computed once.
             task = self.tasks.start(together([counted(self.studies[i].run(unit.group)) for i in unit.studies]))
-            self.running[task] = AdmittedUnit(unit, cost)
+            tests, rounds = sum(cost.tests for cost in costs), max(cost.rounds for cost in costs)
+            self.running[task] = AdmittedUnit(unit, tests, rounds, tokens)
+
+    def _has_room(self, model: str, tokens: int) -> bool:
+        capacity = self.engine.capacities[model] if isinstance(self.engine, EngineRouter) else self.engine.capacity
+        return not self._reserved_tokens[model] or self._reserved_tokens[model] + tokens <= capacity
 
     def heartbeat(self) -> Heartbeat:
         """Each failure is reported once."""

@@ -13,7 +13,7 @@ from pain_cluster.preparation.compute import NoCluster
 from pain_cluster.running.estimates import assumptions
 from pain_cluster.running.estimates.machines import Machines
 from pain_cluster.running.estimates.phases import estimate
-from pain_cluster.running.estimates.remaining import remaining_work
+from pain_cluster.running.estimates.remaining import PendingModel, remaining_work
 from pain_cluster.running.estimates.table import duration, gpu_hours, lines, size
 from pain_cluster.running.gpu_kinds import GPUS
 
@@ -32,7 +32,8 @@ def preset(name):
 def work_of(*plans, left=None, device="cuda", only_here=False):
     with checking(dry_run=True):
         models = [plan.model(NoCluster(device)) for plan in plans]
-    return remaining_work(plans, models, left or [plan.tests for plan in plans], device, only_here)
+    pending = map(PendingModel, plans, models, left or [plan.tests for plan in plans])
+    return remaining_work(list(pending), device, only_here)
 
 
 def table(*rows):

@@ -53,8 +53,13 @@ def estimate(work: Sequence[Remaining], machines: Machines) -> dict[str, PhaseEs
             phases[FINETUNE].add(_read_seconds(load) + steps * step, steps, trainers, disk)
         workers = machines.placement(shape, dtype, load.engine, load.workers)
         loading = _loading_seconds(load, machines) if workers else UNKNOWN
-        phases[LOADING].add(loading, 1, workers, load.weight_bytes * load.merge)
         tests = _test_seconds(load, workers, machines) if workers else UNKNOWN
+        if workers and (layout := load.layout):
+            # Each model is counted as if it had the GPUs to itself in its turn, and as if loads followed one another.
+            loading *= layout.loads / layout.workers / len(layout.sizes)
+            tests *= workers.workers * workers.ranks / (layout.workers * layout.gpus) if layout.gpus else 1
+            tests, workers = tests / layout.busy_share, Placement(layout.workers, layout.gpus or 1)
+        phases[LOADING].add(loading, 1, workers, load.weight_bytes * load.merge)
         phases[TESTS].add(tests, sum(pending.left for pending in load.tests), workers)
     return phases
 

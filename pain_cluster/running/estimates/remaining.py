@@ -20,7 +20,15 @@ from pain_cluster.preparation.forecast import downloads_adapter
 from pain_cluster.preparation.model import Model
 from pain_cluster.running.estimates import assumptions as assumed
 from pain_cluster.running.estimates.positions import EstimatedPlan, Positions, tokens_in
-from pain_cluster.running.plan import Plan, model_settings
+from pain_cluster.running.layout import Layout
+from pain_cluster.running.plan import ModelPlan, model_settings
+
+
+class PendingModel(NamedTuple):
+    plan: ModelPlan
+    model: Model
+    tests: int
+    layout: Layout | None = None
 
 
 class PendingTraining(NamedTuple):
@@ -43,6 +51,7 @@ class Remaining:
     dtype: str
     engine: EngineConfig
     workers: int | None = None
+    layout: Layout | None = None  # if the workers hold other models too
     layer: int | None = None  # the steering layer, if it is known yet
     download: int = 0  # bytes on each node
     extractions: list[float] = field(default_factory=list)  # tokens, for each time that extraction loads the model
@@ -63,10 +72,8 @@ def adapter_bytes(shape: Shape, rank: int) -> int:
     return 4 * rank * sum(sum(sizes) for name, sizes in shape.projections.items() if name.endswith(targets))
 
 
-def remaining_work(
-    plans: Sequence[Plan], models: Sequence[Model], left: Sequence[int], device: str, only_here: bool
-) -> list[Remaining]:
-    """`left` is the tests that each plan lacks. This machine's copies of weights count if it is the only node.
+def remaining_work(pending: Sequence[PendingModel], device: str, only_here: bool) -> list[Remaining]:
+    """This machine's copies of weights count if it is the only node.
 
     It raises `Postponed` for a model whose dimensions aren't known yet.
     """
@@ -80,12 +87,13 @@ def remaining_work(
         return new
 
     with checking(dry_run=True):
-        # A model keeps what it has once worked out, and its fine-tune mustn't be fixed before its layer is known.
-        for plan, model, tests in zip(plans, map(copy, models), left, strict=True):
-            config = plan.config
+        for plan, original, tests, layout in pending:
+            # A model keeps what it has once worked out, and its fine-tune mustn't be fixed before its layer is known.
+            config, model = plan.config, copy(original)
             key = repr(model_settings(asdict(config.model))), astuple(config.engine), config.workers
             if tests and key not in loads:
-                loads[key] = Remaining(model.shape, config.model.dtype_on(device), config.engine, config.workers)
+                engine = layout.engines.get(config.model.name, config.engine) if layout else config.engine
+                loads[key] = Remaining(model.shape, config.model.dtype_on(device), engine, config.workers, layout)
                 _add_downloads(loads[key], model, only_here, first)
             if tests:
                 _add_preparation(loads[key], plan, model, only_here, first)
@@ -105,7 +113,9 @@ def _add_downloads(load: Remaining, model: Model, only_here: bool, first: Callab
         load.download += adapter_bytes(load.shape, FinetuneConfig().rank)
 
 
-def _add_preparation(load: Remaining, plan: Plan, model: Model, only_here: bool, first: Callable[..., bool]) -> None:
+def _add_preparation(
+    load: Remaining, plan: ModelPlan, model: Model, only_here: bool, first: Callable[..., bool]
+) -> None:
     settings, materials = model.config, model.materials.config
     load.layer = settings.layer
     with suppress(Postponed):
@@ -142,7 +152,7 @@ def _found(look: Callable[[], bool]) -> bool:
     return False
 
 
-def _directions(plan: Plan, model: Model) -> dict[str, tuple[Callable[[], list[str]], Callable[[], bool]]]:
+def _directions(plan: ModelPlan, model: Model) -> dict[str, tuple[Callable[[], list[str]], Callable[[], bool]]]:
     """Those that are extracted, by their settings. Each has a way to its texts, and to whether it is cached."""
 
     def of(source: Direction) -> tuple[Callable[[], list[str]], Callable[[], bool]]:

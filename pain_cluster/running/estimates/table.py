@@ -17,6 +17,7 @@ from pain_cluster.running.estimates.phases import (
 from pain_cluster.running.estimates.remaining import Remaining
 from pain_cluster.running.gpu_kinds import GPUS
 from pain_cluster.running.hardware import GIB
+from pain_cluster.running.progress import counted
 
 _UNITS = {DOWNLOAD: "model", EXTRACTION: "direction", FINETUNE: "step", LOADING: "model", TESTS: "test"}
 
@@ -69,16 +70,12 @@ def _two_figures(number: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:.{1 if rounded >= 1 else 2}f}"
 
 
-def _counted(count: int, unit: str) -> str:
-    return f"{count:,} {unit}{'s' * (count != 1)}"
-
-
 def _where(machines: Machines) -> str:
-    hardware, nodes = machines.hardware, _counted(len(machines.gpus), "node")
+    hardware, nodes = machines.hardware, counted(len(machines.gpus), "node")
     if hardware is None:
         return ""
     if machines.on_cpu:
-        return f" for {nodes} of {_counted(hardware.cores, 'core')}"
+        return f" for {nodes} of {counted(hardware.cores, 'core')}"
     if len(set(machines.gpus)) > 1:
         return f" for {sum(machines.gpus)} × {hardware.name} on {nodes}"
     return f" for {nodes} of {machines.gpus[0]} × {hardware.name}"
@@ -88,9 +85,9 @@ def _work(name: str, phase: PhaseEstimate, machines: Machines) -> str:
     if not phase.count:
         return "nothing to do"
     places = [
-        _counted(workers, "worker") + f" of {ranks} GPUs" * (ranks > 1) for workers, ranks in sorted(phase.placements)
+        counted(workers, "worker") + f" of {ranks} GPUs" * (ranks > 1) for workers, ranks in sorted(phase.placements)
     ]
-    return _counted(phase.count, _UNITS[name]) + f" on {' or '.join(places)}" * bool(places and not machines.on_cpu)
+    return counted(phase.count, _UNITS[name]) + f" on {' or '.join(places)}" * bool(places and not machines.on_cpu)
 
 
 def _unknown(work: Sequence[Remaining], machines: Machines) -> Iterator[str]:

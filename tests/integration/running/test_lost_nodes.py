@@ -145,7 +145,7 @@ def test_all_nodes_download_at_once_while_the_first_step_runs_on_one(nodes, clus
     hub, timeline = nodes.hub, cluster.timeline
     source = ModelSource("lab/tiny", hub.commit(files_of("qwen2")), is_folder=False)
     monkeypatch.setattr(cluster.downloads, "source", None)
-    cluster.downloads.expect(source, [node.id for node in cluster.nodes() if node.gpus])
+    cluster.downloads.expect(source, later_nodes=[node.id for node in cluster.nodes() if node.gpus])
     hub.sends_weights.clear()
     timeline.take()
     with ThreadPoolExecutor(1) as thread:

@@ -186,7 +186,7 @@ def launched(made, nodes):
     cluster.hardware, cluster.nodes = Hardware("cuda", "NVIDIA H200", 139 * GIB, 8), lambda: nodes
     with checking(dry_run=True):
         model = made.model(NoCluster("cuda"))
-    show_estimates([made], [model], [made.tests], cluster, SimpleNamespace(say=said.append))
+    show_estimates([made], [[model]], [made.tests], cluster, SimpleNamespace(say=said.append))
     return "\n".join(said)
 
 
