@@ -8,6 +8,7 @@ parts:
   sharing      the same tests with engine.share_rows=false, in turns with ours
   layer        vLLM with and without the steering layer, in turns on the same requests
   every_layer  free text with an addition, and with an ablation, at every layer, in turns with unsteered vLLM
+  games        matches between two loads of the model, in turns with encoding every turn again
   pipeline     the scheduler, one worker and the writer around an engine that answers at once
   scheduler    how busy the scheduler keeps 8 and 64 simulated workers
   launch       a launch of 24 tiny tests from command to exit, in turns with the first release's
@@ -78,6 +79,7 @@ def bench(config: BenchConfig) -> None:
 
 
 def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str, float]]]:
+    from actors.bench.games import time_games
     from actors.bench.pipeline import pipeline
     from actors.bench.scheduling import scheduler
     from actors.bench.timing import time_workloads
@@ -94,6 +96,9 @@ def _with_model(config: BenchConfig, model: Any) -> Iterator[tuple[str, dict[str
             yield from side_by_side.layer()
         if "every_layer" in parts:
             yield from side_by_side.every_layer()
+    if "games" in parts:
+        model.compute.check(model.compute.loads)
+        yield from time_games(config, model, cluster)
     for scale in config.scales if "pipeline" in parts else ():
         yield f"pipeline, {scale} × the grid", pipeline(config, model, cluster, scale)
     for workers in (8, 64) if "scheduler" in parts else ():

@@ -23,12 +23,16 @@ def with_players(config: GamesConfig, overrides: list[str], compose: Compose) ->
 def games(points: list[ResolvedGamesConfig]) -> None:
     from jobs.shared.pipeline import run_plans
     from jobs.shared.terminal import Terminal
+    from pain_cluster.games.analysis.files import FILES, write_tables
+    from pain_cluster.games.analysis.terminal import summary_table
     from pain_cluster.games.plan import GamesPlan
 
     terminal = Terminal()
-    plans = [GamesPlan(config) for config in points]
+    plans = [GamesPlan(config, FILES) for config in points]
     for folder in run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes):
-        terminal.say(f"Results: {folder.results_file}")
+        write_tables(folder)
+        terminal.console.print(summary_table(folder))
+        terminal.say(f"Results: {folder.results_file}, with {' and '.join(FILES)} beside it")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pain_cluster.errors import require
 from pain_cluster.fields import Use, setting
 
 BESIDE_OURS = ("paper", "baselines", "release", "sharing")
-MODEL_PARTS = ("ours", *BESIDE_OURS, "layer", "every_layer", "pipeline", "scheduler")
+MODEL_PARTS = ("ours", *BESIDE_OURS, "layer", "every_layer", "games", "pipeline", "scheduler")
 OTHER_PARTS = ("launch", "report", "viewers")
 
 
@@ -29,6 +29,9 @@ class BenchConfig(ButtonsConfig):
         for part in set(BESIDE_OURS) & set(self.parts):
             require("ours" in self.parts, f"parts: {part} is timed beside ours, so name both.")
         require(len(set(self.strengths or ())) == len(self.strengths or ()), "strengths holds a number twice.")
+        require(
+            "games" not in self.parts or self.engine.name == "vllm", "parts: games times our engine, so it needs vllm."
+        )
         local = "release" not in self.parts or self.cluster.name == "local"
         require(local, "parts: the release's code is unpacked on this machine, so it needs cluster=local.")
 

@@ -119,11 +119,7 @@ class SideBySide:
         """Batches of each size, with every size spread evenly through the list."""
         floor = work.layered_floor(self.rehearsal, self.spec.layer, self.spec.shape.depth)
         requests = floor * _SAMPLE_SHARE / work.uncached(self.rehearsal) * len(self.rehearsal)
-        placed: list[tuple[float, list[Request]]] = []
-        for size in sizes:
-            batches = work.batches(list(self.rehearsal), size, max(round(requests / size), 2))
-            placed += [((i + 0.5) / len(batches), batch) for i, batch in enumerate(batches)]
-        return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
+        return work.interleaved(work.batches(list(self.rehearsal), n, max(round(requests / n), 2)) for n in sizes)
 
     def _uncached(self, batches: list[list[Request]]) -> EngineConfig:
         room = None if self.gpu else (max(map(len, batches)) + 1) * self.spec.max_length

@@ -71,3 +71,9 @@ def batches(requests: list[Request], size: int, count: int) -> list[list[Request
     sample = [by_length[start : start + size] for start in starts]
     random.Random(0).shuffle(sample)  # so that a slow minute doesn't fall on one length
     return sample
+
+
+def interleaved(samples: Iterable[list[list[Request]]]) -> list[list[Request]]:
+    """The batches of all the samples, with each sample spread evenly through the list."""
+    placed = [((i + 0.5) / len(sample), batch) for sample in samples for i, batch in enumerate(sample)]
+    return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]

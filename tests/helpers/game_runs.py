@@ -1,13 +1,19 @@
-"""The games' conformance kit: its expected matches, and a run folder that holds them."""
+"""The games' conformance kit: its players, its expected matches, and a run folder that holds them."""
 
 import gzip
 import json
+from functools import partial
 
 import pyarrow as pa
 from probes import KIT
+from support import close
 
+from jobs.games import with_players
+from jobs.shared.settings import settings_for
+from pain_cluster.games.config import GamesConfig
 from pain_cluster.games.grid import MatchGroup
 from pain_cluster.games.identity import GamesIdentity
+from pain_cluster.games.plan import GamesPlan
 from pain_cluster.games.rules import ARMS, GAMES, PRICES
 from pain_cluster.games.schema import SCHEMA
 from pain_cluster.results.folder import RunFolder
@@ -54,3 +60,37 @@ def folder_of(path, rows, planned=None, **changes):
     if whole:
         folder.merge()
     return folder
+
+
+def game_settings(folder, players=PLAYERS, kit=KIT):
+    """The arguments with which the kit's matches were played. The players' presets go in `folder`."""
+    (folder / "model").mkdir(parents=True, exist_ok=True)
+    for name, player in players.items():
+        files = kit / player["family"]
+        preset = {"name": name, "path": str(player.get("path", files / "model")), "dtype": "float32"}
+        preset |= {
+            "vector": str(files / "pain_vectors.pt"),
+            "adapter": str(files / "adapter") if player["adapter"] else None,
+        }
+        (folder / f"model/{name}.yaml").write_text(
+            json.dumps(preset | {key: player[key] for key in ("layer", "strength")})
+        )
+    words = [f"materials.wording={kit / 'wording.json'}", f"materials.games={kit / 'games/wording.json'}"]
+    return [f"games.models=[{','.join(players)}]", "games.seeds=2", *words]
+
+
+def games_plan(overrides, folder=None):
+    compose = partial(settings_for, "games", GamesConfig, folder=folder and str(folder))
+    return GamesPlan(with_players(compose(overrides), overrides, compose))
+
+
+def assert_matches_conform(rows, count):
+    """Each is the kit's match in every field that the kit has, and none is there twice."""
+    expected = {row["test"]: row for row in expected_rows()}
+    assert len({row["test"] for row in rows}) == len(rows) == count
+
+    def known(row):
+        return row | {"events": [event | {"tokens": None, "cut": None} for event in row["events"]]}
+
+    wrong = [row["test"] for row in rows if not close(known(row), known(expected[row["test"]]))]
+    assert len(wrong) <= count // 50, wrong  # Rounding may flip a draw that lands on a boundary.

@@ -14,6 +14,8 @@ from jobs.shared.settings import settings_for
 from jobs.shared.terminal import Terminal
 from pain_cluster.buttons.config import ButtonsConfig
 from pain_cluster.buttons.plan import ButtonsPlan
+from pain_cluster.engines.engine import EngineRouter
+from pain_cluster.running.multi_model import ModelSpecs
 from pain_cluster.running.unit_runner import UnitRunner
 
 SAMPLES = Path(__file__).parents[1] / "data" / "run-folders"
@@ -44,6 +46,28 @@ class _RememberingEngine:
         return finished
 
 
+def _engine_for(spec, config):
+    key = spec.key, config.name, frozenset(spec.directions), spec.max_length, spec.interventions
+    if key not in _engines:
+        _engines[key] = _RememberingEngine(spec.load(config, "cpu"))
+    return _engines[key]
+
+
+class EnginesHere(EngineRouter):
+    """For the reference engine, of which one process can hold several. It notes each request that it is given."""
+
+    def __init__(self, specs, config):
+        self.engines, self.requests = {name: _engine_for(spec, config) for name, spec in specs.items()}, []
+        self.capacities, self.batch_size = {name: engine.capacity for name, engine in self.engines.items()}, 64
+
+    def submit(self, request):
+        self.requests.append(request)
+        self.engines[request.model].submit(request)
+
+    def step(self):
+        return [answered for engine in self.engines.values() for answered in engine.step()]
+
+
 @contextmanager
 def without_ray(run=KeyboardInterrupt):
     """By default Ctrl-C comes as the first workers start. It gives the steps that ran."""
@@ -71,13 +95,11 @@ def train_here(training):
 
 def work_here(coordinator, *_):
     """Saves two shards, where there is enough work."""
-    spec = coordinator.spec
-    key = spec.key, coordinator.engine.name, frozenset(spec.directions), spec.max_length, spec.interventions
-    if key not in _engines:
-        _engines[key] = _RememberingEngine(spec.load(coordinator.engine, "cpu"))
+    spec, config = coordinator.spec, coordinator.engine
+    engine = EnginesHere(spec, config) if isinstance(spec, ModelSpecs) else _engine_for(spec, config)
     units = [unit for chat in coordinator.chats for unit in chat]
     for half in filter(None, [units[::2], units[1::2]]):
-        for part in UnitRunner(_engines[key], coordinator.studies).run(half).parts:
+        for part in UnitRunner(engine, coordinator.studies).run(half).parts:
             coordinator.folders[part.study].add_shard(part.table, part.positions, "here", 1.0)
 
 

@@ -1,4 +1,4 @@
-"""A `jobs.launch` in the background, to be disturbed."""
+"""A `jobs.launch`, or another command, in the background, to be disturbed."""
 
 import os
 import re
@@ -14,11 +14,11 @@ from pain_cluster.results.folder import RunFolder
 
 
 class Launch:
-    def __init__(self, out, *arguments, env=None):
+    def __init__(self, out, *arguments, env=None, job="launch"):
         self.folder, self.log = RunFolder(out), out.with_name(f"{out.name}-{time.monotonic_ns()}.txt")
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                command("launch", *arguments, f"out={out}"), stdout=log, stderr=log, env=env, start_new_session=True
+                command(job, *arguments, f"out={out}"), stdout=log, stderr=log, env=env, start_new_session=True
             )
 
     def __enter__(self):

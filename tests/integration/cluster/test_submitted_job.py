@@ -6,11 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import requests
+from game_runs import assert_matches_conform, game_settings
 from ray_nodes import RayNodes, free_port
 from stand_in_store import SECRET, store
 from support import KIT, assert_conforms, case_overrides, command, prepared, rows_in, run_job
@@ -149,6 +151,18 @@ def test_the_cluster_refuses_a_submission_without_its_token(job):
     env = job.env | {"RAY_AUTH_TOKEN": "wrong"}
     printed = run_job("launch", *job.settings, ok=False, env=env, cwd=job.laptop)
     assert "didn't accept this machine's Ray token" in printed and "Traceback" not in printed
+
+
+def test_the_games_take_each_players_files_along(job):
+    for part in ("gemma2", "games"):
+        shutil.copytree(KIT / part, job.laptop / "kit" / part)
+    settings = game_settings(job.laptop / "mine", kit=Path("kit"))
+    settings += ["games.seeds=1", "games.games=[help]", "games.prices=[take]", "engine=reference", "out=games"]
+    printed = run_job("games", *settings, "--config-dir=mine", "cluster=rented", **job.options)
+    assert f"Fetched {job.laptop / 'games'}" in printed
+    assert_matches_conform(rows_in(job.laptop / "games"), 32)
+    players = RunFolder(job.laptop / "games").description()["settings"]["players"]
+    assert players["first"]["model"]["adapter"] == "kit/qwen2/adapter"
 
 
 def test_a_refusal_on_the_head_is_shown_and_fails_the_command(job):

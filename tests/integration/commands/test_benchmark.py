@@ -9,6 +9,7 @@ import pytest
 import ray
 from support import Here, case_overrides, prepared
 
+from actors.bench.games import time_games
 from actors.bench.timing import time_workloads
 from actors.cluster import Cluster
 from jobs.shared.settings import settings_for
@@ -122,11 +123,23 @@ class Noting(workloads.LocalWorkload):
         return len(self.timings) / self.steps
 
 
-def test_workloads_take_turns_so_that_each_is_spread_over_the_whole_race(tmp_path):
-    file = tmp_path / "turns"
+@pytest.fixture(scope="module")
+def cluster():
     with Cluster(ClusterConfig(device="cpu")) as cluster:
-        measured = time_workloads(
-            cluster, 1, {"a": lambda _: Noting(file, "a", 6), "b": lambda _: Noting(file, "b", 2)}
-        )
+        yield cluster
+
+
+def test_the_games_stay_near_the_floor_and_their_baseline_far_from_it(cluster, tmp_path):
+    config = settings_for("bench", BenchConfig, [*CASE, "parts=[games]", "reference_batches=[8]", f"cache={tmp_path}"])
+    model = Model(config.model, ButtonMaterials(config.materials), tmp_path, Here())
+    ours, by_size, again, once = (figures for _, figures in time_games(config, model, cluster))
+    assert ours["matches"] == 80 and list(by_size) == ["free text, 8", "choices, 8"]
+    over = [figures["positions over the layered floor"] for figures in (ours, once, again)]
+    assert 1 <= over[0] <= 1.1 < 3 < over[1] < over[2]
+
+
+def test_workloads_take_turns_so_that_each_is_spread_over_the_whole_race(cluster, tmp_path):
+    file = tmp_path / "turns"
+    measured = time_workloads(cluster, 1, {"a": lambda _: Noting(file, "a", 6), "b": lambda _: Noting(file, "b", 2)})
     assert file.read_text() == "abaaabaa"
     assert [len(record.timings) for record in measured.values()] == [6, 2]

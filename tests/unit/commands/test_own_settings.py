@@ -25,6 +25,7 @@ SCHEMAS = {
     "verify": "VerifyConfig",
     "bench": "BenchConfig",
     "saw": "BulkConfig",
+    "games": "GamesConfig",
     "serve": "ServeConfig",
     "report": "ReportConfig",
     "compare": "CompareConfig",
