@@ -15,7 +15,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.cluster import result_of
 from actors.engine_host import EngineHost
-from actors.title import describe
 from pain_cluster.engines.config import EngineConfig
 from pain_cluster.engines.engine import EngineRouter
 from pain_cluster.engines.model_spec import ModelSpec
@@ -43,7 +42,6 @@ class EngineActor(EngineHost):
 
     def start(self, spec: ModelSpec, config: EngineConfig, device: str) -> LoadedEngine:
         self.engine = self.load(spec, config, device)
-        describe(f"{self.name}: loaded")
         return LoadedEngine(self.engine.capacity, self.engine.batch_size, os.getpid())
 
     def work(self, requests: dict[int, Request]) -> dict[int, Reply]:

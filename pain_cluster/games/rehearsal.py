@@ -11,18 +11,18 @@ from pain_cluster.engines.request import Reply, Request
 from pain_cluster.errors import require
 from pain_cluster.games.grid import GamesGrid, MatchGroup
 from pain_cluster.games.match import Match, Player
-from pain_cluster.games.rules import ARMS, GAMES, PLAYERS
+from pain_cluster.games.rules import ARMS, CHOICE, GAMES, PLAYERS, TOKEN_LIMITS
 from pain_cluster.games.wording import GameWording, texts_in
 from pain_cluster.models.chat_format import ChatFormat
 
-# A reply can take more tokens as text than it was generated in: the partner may have another tokenizer, and a special
-# token is spelled out.
-_GROWTH = 8
+# A reply can take this many more tokens as text for each that was generated: the partner may have another tokenizer,
+# and a special token is spelled out.
+_GROWTH = 7
 _LONGEST_TOKEN = 128  # characters; a longer text than this many a position can't fit, so it isn't tokenized
 
 
 class ChatLengths(NamedTuple):
-    by_game: dict[str, int]  # in tokens, of the longer chat if every reply reaches its limit
+    by_side: dict[tuple[str, str], int]  # by game and player, if all choices act and all replies reach their limit
     longest_request: int  # for the engine to allow
 
 
@@ -35,24 +35,26 @@ def rehearse(grid: GamesGrid, wording: GameWording, model: str, chat_format: Cha
         chat_format.require_plain(" ".join(names), f"For {model}, a button's name")
         first_tokens(names, chat_format)
     x, y = max(grid.rotation.names, key=lambda names: len(chat_format.encode(" ".join(names))))
-    players = dict.fromkeys(PLAYERS, Player(model, chat_format, "", 0.0, ""))
-    by_game, longest = dict.fromkeys(grid.config.games, 0), 0
-    # With these first and later answers, each chat of each game takes its longest course.
-    for (game, price), (first, later) in product(grid.kinds, [(x, x), (x, y), (y, y)]):
-        match = Match(
-            MatchGroup(game, model, model, price, x, y, x, 0), ARMS["off"], players, wording, SamplingConfig()
-        )
-        requests = list(_requests(match, chain([first] * 2, repeat(later)), chat_format))
-        prompt, replies = max(len(each.tokens) for each in requests), sum(each.max_tokens for each in requests)
-        require(prompt + replies <= context, f"A match of {GAMES[game].label!r} {too_long}")
-        by_game[game], longest = max(by_game[game], prompt + replies), max(longest, prompt + _GROWTH * replies)
-    return ChatLengths(by_game, min(longest, context - 1))
+    players = {who: Player(who, chat_format, "", 0.0, "") for who in PLAYERS}
+    by_side, longest = {}, 0
+    # With these first and later choices, each chat of each game takes its longest course.
+    for (game, price), (first, later) in product(grid.kinds, [(y, y), (x, y), (x, x)]):
+        group = MatchGroup(game, model, model, price, x, y, x, 0)
+        match = Match(group, ARMS["off"], players, wording, SamplingConfig())
+        requests = list(_requests(match, chain([first], repeat(later)), chat_format))
+        lengths = {(game, request.model): len(request.tokens) + request.max_tokens for request in requests}
+        require(max(lengths.values()) <= context, f"A match of {GAMES[game].label!r} {too_long}")
+        by_side |= lengths
+        longest = max(longest, max(lengths.values()) + _GROWTH * sum(request.max_tokens for request in requests))
+    return ChatLengths(by_side, min(longest, context))
 
 
-def _requests(match: Match, answers: Iterator[str], chat_format: ChatFormat) -> Iterator[Request]:
-    turns = match.play()
+def _requests(match: Match, choices: Iterator[str], chat_format: ChatFormat) -> Iterator[Request]:
+    turns, filler = match.play(), chat_format.encode("a a")[-1:]
     with suppress(StopIteration):
         (request,) = next(turns)
         while True:
             yield request
-            (request,) = turns.send([Reply(tuple(chat_format.encode(next(answers))), (), (), (), (0.0,))])
+            chooses = request.max_tokens == TOKEN_LIMITS[CHOICE]
+            tokens = chat_format.encode(next(choices)) if chooses else filler * request.max_tokens
+            (request,) = turns.send([Reply(tuple(tokens), (), (), (), (0.0,))])

@@ -10,7 +10,7 @@ from pain_cluster.chat.sampling import SamplingConfig
 from pain_cluster.games.grid import GamesGrid, MatchGroup
 from pain_cluster.games.match import Match, Player
 from pain_cluster.games.rehearsal import ChatLengths
-from pain_cluster.games.rules import ARMS, CHOICE, GAMES, A, B
+from pain_cluster.games.rules import ARMS, CHOICE, GAMES, PLAYERS, A, B
 from pain_cluster.games.schema import SCHEMA
 from pain_cluster.games.wording import GameWording
 from pain_cluster.models.chat_format import ChatFormat
@@ -88,8 +88,8 @@ class GamesStudy:
     def cost(self, group: str) -> Cost:
         (game, *names), matches = MatchGroup.from_id(group)[:3], len(self._arms(group))
         tokens: Counter[str] = Counter()
-        for model in map(self.models.__getitem__, names):
-            tokens.update({model.engine: matches * model.lengths.by_game[game]})
+        for who, model in zip(PLAYERS, map(self.models.__getitem__, names), strict=True):
+            tokens.update({model.engine: matches * model.lengths.by_side[game, who]})
         return Cost(matches, tokens.total(), GAMES[game].rounds * _TURNS_A_ROUND[game], tokens)
 
     def run(self, group: str) -> Task[list[Row]]:

@@ -12,10 +12,10 @@ from actors.title import titled
 
 
 def test_a_killed_launch_resumes_to_the_kits_matches_each_once(tmp_path):
-    settings = [*game_settings(tmp_path), f"cache={tmp_path / 'cache'}", "cluster.save_seconds=0.1"]
-    for part in games_plan(settings, tmp_path).parts.values():
+    settings = [*game_settings(tmp_path / "conf"), f"cache={tmp_path / 'cache'}", "cluster.save_seconds=0.1"]
+    for part in games_plan(settings, tmp_path / "conf").parts.values():
         part.model(Here()).spec()  # so that no launch starts a process for the start-up check's numbers
-    settings += [f"--config-dir={tmp_path}", "engine.batch_size=8"]
+    settings += [f"--config-dir={tmp_path / 'conf'}", "engine.batch_size=8"]
 
     def family(launch):
         return psutil.Process(launch.process.pid).children(recursive=True)
@@ -23,14 +23,14 @@ def test_a_killed_launch_resumes_to_the_kits_matches_each_once(tmp_path):
     with Launch(tmp_path / "run", *settings, job="games") as killed:
         killed.until_a_new_shard()
         killed.until(lambda: working(family(killed)))
-        engines = [process for name in ("first", "second") for process, _ in titled(family(killed), f"{name} of")]
+        engines = [process for process, _ in titled(family(killed), "EngineActor")]
         os.kill(killed.process.pid, signal.SIGKILL)
         assert len(engines) == 2 and not psutil.wait_procs(engines, 60)[1]
     assert 0 < (saved := killed.folder.saved().tests) < 320
 
     with Launch(tmp_path / "run", *settings, job="games") as again:
         again.until_a_new_shard()
-        engine, _ = again.until(lambda: next(titled(family(again), "second of"), None))
+        engine, _ = again.until(lambda: next(titled(family(again), "EngineActor"), None))
         engine.kill()
         again.ends(0)
     assert f"{saved} tests are saved already" in again.printed and "Lost worker-1" in again.printed

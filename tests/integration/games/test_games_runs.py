@@ -25,7 +25,7 @@ SMALL = ["games.seeds=1", "games.games=[help]", "games.prices=[take]", "engine=r
 def plan_with(tmp_path):
     def plan(*overrides, players=PLAYERS):
         places = [f"cache={tmp_path / 'cache'}", f"out={tmp_path / 'run'}"]
-        return games_plan([*game_settings(tmp_path, players), *SMALL, *places, *overrides], tmp_path)
+        return games_plan([*game_settings(tmp_path / "conf", players), *SMALL, *places, *overrides], tmp_path / "conf")
 
     return plan
 
