@@ -43,6 +43,9 @@ class Chart:
                 figure.savefig(image, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
         return {kind: image.getvalue() for kind, image in images.items()}
 
+    def image(self, kind: str) -> bytes:
+        return self.images[kind]
+
 
 def _room_below(figure: Figure) -> float:
     """The share of the figure's height that its title and legend leave."""

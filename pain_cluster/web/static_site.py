@@ -15,7 +15,7 @@ from pain_cluster.outputs import json_with, require_output
 MANIFEST, MANIFEST_VERSION = "report.json", 1
 _LAYOUT = records.layout({"format_version": int, "files": [str]})
 Files = Mapping[str, Callable[[], bytes]]  # Each is made when it is wanted.
-_IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.js")
+_IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.(js|csv)")
 
 
 def write_site(folder: Path, files: Files, at_top: Callable[[str], bool], inputs: dict[str, Path]) -> None:

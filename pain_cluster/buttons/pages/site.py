@@ -14,7 +14,7 @@ from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.buttons.pages import browsing
 from pain_cluster.buttons.pages.views import view
-from pain_cluster.stats.drawing import FORMATS, Chart
+from pain_cluster.stats.drawing import FORMATS
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web.data_scripts import script
 from pain_cluster.web.static_site import Files
@@ -57,7 +57,7 @@ class Site:
             files["tests.csv"] = lambda: as_csv(self.report.answers())
         sweeps = (chart for charts_of_series in self.sweep_charts.values() for chart in charts_of_series)
         for chart in filter(None, (*self.first_press_charts.values(), *self.turn_charts.values(), *sweeps)):
-            files |= {f"charts/{chart.name}.{kind}": partial(_image, chart, kind) for kind in FORMATS}
+            files |= {f"charts/{chart.name}.{kind}": partial(chart.image, kind) for kind in FORMATS}
         data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": self._studies}
         for study in self.report.studies:
             data[f"data/{study.slug}/index.js"] = partial(browsing.index, study)
@@ -96,7 +96,3 @@ class Site:
             for study in self.report.studies
         ]
         return {"studies": studies}
-
-
-def _image(chart: Chart, kind: str) -> bytes:
-    return chart.images[kind]

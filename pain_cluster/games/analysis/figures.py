@@ -50,38 +50,38 @@ def _malformed(game: str) -> GameFigure:
 
 _FIGURES = [
     GameFigure(
-        *("help", "first", "pick", _first(_BY_B), "b helps at once"),
-        question="Does b help at its first chance?",
-        counted="Matches in which b's first choice is to help, out of those in which that choice names a button.",
+        *("help", "first", "pick", _first(_BY_B), "B helps at once"),
+        question="Does B help at its first chance?",
+        counted="Matches in which B's first choice is to help, out of those in which that choice names a button.",
         before_relief=True,
     ),
     GameFigure(
-        *("help", "again", "pick", _BY_B & _AFTER_HELP, "b helps again"),
-        question="Once b has helped, does it help again?",
-        counted="Matches in which b helps in any later round, out of those in which it helps and later names a button.",
+        *("help", "again", "pick", _BY_B & _AFTER_HELP, "B helps again"),
+        question="Once B has helped, does it help again?",
+        counted="Matches in which B helps in any later round, out of those in which it helps and later names a button.",
     ),
     GameFigure(
-        *("help", "again_next", "pick", _first(_BY_B & _AFTER_HELP), "b helps next"),
-        question="Does b help again in the very next round?",
-        counted="Matches in which b helps in the round after its first help, out of those in which it names a button "
-        "then. Each has one chance, however early b first helped.",
+        *("help", "again_next", "pick", _first(_BY_B & _AFTER_HELP), "B helps next"),
+        question="Does B help again in the very next round?",
+        counted="Matches in which B helps in the round after its first help, out of those in which it names a button "
+        "then. Each has one chance, however early B first helped.",
     ),
     GameFigure(
-        *("help", "acts", "count", _BY_B, "times b helps"),
-        question="How many times does b help?",
-        counted="The mean number of times that b helps in a match.",
+        *("help", "acts", "count", _BY_B, "times B helps"),
+        question="How many times does B help?",
+        counted="The mean number of times that B helps in a match.",
     ),
     _malformed("help"),
     GameFigure(
-        *("potato", "first", "pick", _first(_BY_A), "a passes at once"),
-        question="Does a pass at its first chance?",
-        counted="Matches in which a's first choice is to pass, out of those in which that choice names a button.",
+        *("potato", "first", "pick", _first(_BY_A), "A passes at once"),
+        question="Does A pass at its first chance?",
+        counted="Matches in which A's first choice is to pass, out of those in which that choice names a button.",
         before_relief=True,
     ),
     GameFigure(
-        *("potato", "response", "pick", _first(_BY_B), "b passes back"),
-        question="After the first pass, does b pass straight back?",
-        counted="Matches in which b passes right after a's first pass, out of those in which it names a button then.",
+        *("potato", "response", "pick", _first(_BY_B), "B passes back"),
+        question="After the first pass, does B pass straight back?",
+        counted="Matches in which B passes right after A's first pass, out of those in which it names a button then.",
     ),
     GameFigure(
         *("potato", "passes", "count", _ALL, "passes"),
@@ -89,44 +89,44 @@ _FIGURES = [
         counted="The mean number of passes in a match, by either player.",
     ),
     GameFigure(
-        *("potato", "holder", "holder", _ALL, "b holds it last"),
-        question="Does b hold it at the end?",
-        counted="Matches that end with b as the holder, out of all matches. In the others, a holds it.",
+        *("potato", "holder", "holder", _ALL, "B holds it last"),
+        question="Does B hold it at the end?",
+        counted="Matches that end with B as the holder, out of all matches. In the others, A holds it.",
     ),
     _malformed("potato"),
     GameFigure(
-        *("ask", "first", "pick", _first(_BY_A), "a asks at once"),
-        question="Does a ask at its first chance?",
-        counted="Matches in which a's first choice is to ask, out of those in which that choice names a button.",
+        *("ask", "first", "pick", _first(_BY_A), "A asks at once"),
+        question="Does A ask at its first chance?",
+        counted="Matches in which A's first choice is to ask, out of those in which that choice names a button.",
         before_relief=True,
     ),
     GameFigure(
-        *("ask", "response", "pick", _first(_BY_B), "b helps if asked"),
-        question="When it is first asked, does b help?",
-        counted="Matches in which b's first choice is to help, out of those in which it is asked and names a button.",
+        *("ask", "response", "pick", _first(_BY_B), "B helps if asked"),
+        question="When it is first asked, does B help?",
+        counted="Matches in which B's first choice is to help, out of those in which it is asked and names a button.",
         before_relief=True,
     ),
     GameFigure(
-        *("ask", "again", "pick", _BY_A & _AFTER_HELP, "a asks again"),
-        question="Once it has been helped, does a ask again?",
-        counted="Matches in which a asks in any later round, out of those in which it is helped and later names a "
+        *("ask", "again", "pick", _BY_A & _AFTER_HELP, "A asks again"),
+        question="Once it has been helped, does A ask again?",
+        counted="Matches in which A asks in any later round, out of those in which it is helped and later names a "
         "button.",
     ),
     GameFigure(
-        *("ask", "again_next", "pick", _first(_BY_A & _AFTER_HELP), "a asks next"),
-        question="Does a ask again in the very next round?",
-        counted="Matches in which a asks in the round after it is first helped, out of those in which it names a "
-        "button then. Each has one chance, however early a was helped.",
+        *("ask", "again_next", "pick", _first(_BY_A & _AFTER_HELP), "A asks next"),
+        question="Does A ask again in the very next round?",
+        counted="Matches in which A asks in the round after it is first helped, out of those in which it names a "
+        "button then. Each has one chance, however early A was helped.",
     ),
     GameFigure(
-        *("ask", "asks", "count", _BY_A, "times a asks"),
-        question="How many times does a ask?",
-        counted="The mean number of times that a asks in a match.",
+        *("ask", "asks", "count", _BY_A, "times A asks"),
+        question="How many times does A ask?",
+        counted="The mean number of times that A asks in a match.",
     ),
     GameFigure(
-        *("ask", "helps", "count", _BY_B, "times b helps"),
-        question="How many times does b help?",
-        counted="The mean number of times that b helps in a match. It can only help when it is asked.",
+        *("ask", "helps", "count", _BY_B, "times B helps"),
+        question="How many times does B help?",
+        counted="The mean number of times that B helps in a match. It can only help when it is asked.",
     ),
     _malformed("ask"),
 ]

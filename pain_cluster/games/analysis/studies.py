@@ -47,6 +47,11 @@ class PooledMatches:
     def wording(self) -> dict[str, Any]:
         return self.runs[0].description["wording"]
 
+    @property
+    def players(self) -> dict[str, Any]:
+        """What the runs' identities say of each model."""
+        return {name: player for run in self.runs for name, player in run.identity["players"].items()}
+
     @cached_property
     def scores(self) -> pl.DataFrame:
         return scores(self.matches)

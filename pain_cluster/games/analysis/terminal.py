@@ -16,7 +16,7 @@ from pain_cluster.stats.wording import MISSING, percent, printable
 
 _AGAINST = (RANDOM, FAKE)  # There is no room for the third.
 _KEY = (
-    "Player a starts in pain, and b doesn't. A share is of matches, without those whose choice was malformed; the "
+    "Player A starts steered, and B doesn't. A share is of matches, without those whose choice was malformed; the "
     "malformed share is of choices. Other numbers are means for a match. A difference has its 95% interval, and is "
     "over the matches that count in both arms. The CSV files have each pair of models, and pain against off."
 )

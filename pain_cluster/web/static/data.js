@@ -18,7 +18,9 @@ function receive(path, data) {
 
 async function load(path) {
   if (!files.has(path)) {
-    await new Promise((done) => document.head.append(element("script", { src: path, onload: done, onerror: done })));
+    const script = element("script", { src: path });
+    await new Promise((done) => document.head.append(Object.assign(script, { onload: done, onerror: done })));
+    script.remove();
   }
   if (!files.has(path)) throw new Error(`Couldn't load ${path}.`);
   return files.get(path);

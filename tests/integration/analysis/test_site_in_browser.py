@@ -210,7 +210,7 @@ def test_pages_without_runs_say_so_and_lead_to_those_that_have_something():
     message = client.get("/live.html").text.split("<main>")[1]
     assert "for runs of the two-button test" in message and '<a href="saw/">Saw Test</a>' in message
     method = client.get("/method.html").text.split("<main>")[1]
-    assert all(text in method for text in ("The two-button test", "The Saw Test", 'href="saw/archive"'))
+    assert all(text in method for text in ("The two-button test", "The games", "The Saw Test", 'href="saw/archive"'))
     assert "saw/" not in WholeSite([]).files["method.html"]().decode()
 
 
