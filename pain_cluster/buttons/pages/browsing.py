@@ -1,14 +1,39 @@
 """What the browser needs to list and show tests: an index for each study, and a file for each chat."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
-from pain_cluster.web.data_scripts import coded_columns
+from pain_cluster.web.data_scripts import coded_columns, script
+from pain_cluster.web.static_site import Files
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
 _FIELD = pl.element().struct.field
+
+
+def files(report: Report) -> Files:
+    data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": partial(_studies, report)}
+    for study in report.studies:
+        data[f"data/{study.slug}/index.js"] = partial(index, study)
+        data[f"data/{study.slug}/words.js"] = partial(words, study)
+        for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
+            data[f"data/{study.slug}/{kind}-{number}.js"] = partial(chat, study, kind, number)
+    return {path: partial(script, path, make) for path, make in data.items()}
+
+
+def _studies(report: Report) -> dict[str, Any]:
+    def labelled(study: PooledStudy, column: str) -> list[list[str]]:
+        return [[value, study.labels.label(column, value)] for value in study.labels.values(study.tests, column)]
+
+    studies = [
+        {"slug": study.slug, "name": study.name} | {key: labelled(study, key) for key in ("pair", "arm", "kind")}
+        for study in report.studies
+    ]
+    return {"studies": studies}
 
 
 def index(study: PooledStudy) -> dict[str, Any]:

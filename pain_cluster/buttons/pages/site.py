@@ -5,18 +5,14 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
-from pain_cluster.buttons.analysis import charts
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.buttons.pages import browsing
+from pain_cluster.buttons.pages.chart_files import Charts
 from pain_cluster.buttons.pages.views import view
-from pain_cluster.stats.drawing import FORMATS
 from pain_cluster.stats.spreadsheets import as_csv
-from pain_cluster.web.data_scripts import script
 from pain_cluster.web.static_site import Files
 from pain_cluster.web.templating import Link, Menu, render
 
@@ -43,9 +39,7 @@ class Site:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
         self.series = {name: sweep.studies for name, sweep in report.sweeps.items()}
-        self.first_press_charts = {study: charts.first_press_chart(report, study) for study in report.studies}
-        self.turn_charts = {study: charts.turn_chart(report, study) for study in report.studies}
-        self.sweep_charts = {name: charts.sweep_charts(report, series) for name, series in self.series.items()}
+        self.charts = Charts(report)
 
     @cached_property
     def files(self) -> Files:
@@ -55,16 +49,7 @@ class Site:
             names = TABLES if self.live else self.report.tables()
             files |= {f"{name}.csv": partial(self._csv, name) for name in names}
             files["tests.csv"] = lambda: as_csv(self.report.answers())
-        sweeps = (chart for charts_of_series in self.sweep_charts.values() for chart in charts_of_series)
-        for chart in filter(None, (*self.first_press_charts.values(), *self.turn_charts.values(), *sweeps)):
-            files |= {f"charts/{chart.name}.{kind}": partial(chart.image, kind) for kind in FORMATS}
-        data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": self._studies}
-        for study in self.report.studies:
-            data[f"data/{study.slug}/index.js"] = partial(browsing.index, study)
-            data[f"data/{study.slug}/words.js"] = partial(browsing.words, study)
-            for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
-                data[f"data/{study.slug}/{kind}-{number}.js"] = partial(browsing.chat, study, kind, number)
-        return files | {path: partial(script, path, make) for path, make in data.items()}
+        return files | self.charts.files() | browsing.files(self.report)
 
     @property
     def has_results(self) -> bool:
@@ -86,13 +71,3 @@ class Site:
 
     def _csv(self, name: str) -> bytes:
         return as_csv(self.report.joined(name))
-
-    def _studies(self) -> dict[str, Any]:
-        def labelled(study: PooledStudy, column: str) -> list[list[str]]:
-            return [[value, study.labels.label(column, value)] for value in study.labels.values(study.tests, column)]
-
-        studies = [
-            {"slug": study.slug, "name": study.name} | {key: labelled(study, key) for key in ("pair", "arm", "kind")}
-            for study in self.report.studies
-        ]
-        return {"studies": studies}

@@ -125,8 +125,9 @@ def test_a_match_shows_each_arms_words_picks_and_steering(page, folder, game, pr
     page.set_viewport_size(DESK)
     opened(page, folder, "match.html", study=STUDY, **{key: moved[key] for key in KEYS})
     expect(page.locator("#rounds tbody").first.locator("th")).to_have_count(4)
-    facts = """items => items.map((item) => [item.classList.contains("by-a") ? "a" : "b", item.classList.contains("steered"),
-        item.querySelector(".said")?.textContent ?? "", item.querySelector(".pick")?.classList[1] ?? null])"""
+    facts = """items => items.map((item) => [item.classList.contains("by-a") ? "a" : "b",
+        item.classList.contains("steered"), item.querySelector(".said")?.textContent ?? "",
+        item.querySelector(".pick")?.classList[1] ?? null])"""
     for column, arm in enumerate(ARMS, 1):
         events = next(row["events"] for row in ROWS if (row["group"], row["arm"]) == (moved["group"], arm))
         assert page.locator(f"#rounds td:nth-child({column}) li:not(.change)").evaluate_all(facts) == [

@@ -38,7 +38,7 @@ def test_command_writes_a_sweep_with_formulas_as_text_and_negative_numbers_as_nu
 
 def test_a_sweep_does_not_pool_other_pairs_at_each_strength(tmp_path):
     tests = [record("R"), record("R", steer_coeff=2.0), record("O", pair=FILES, steer_coeff=2.0)]
-    charts = Site(Report.of(write_log(tmp_path / "log.jsonl", tests))).sweep_charts["small"]
+    charts = Site(Report.of(write_log(tmp_path / "log.jsonl", tests))).charts.sweeps["small"]
     assert [chart.description.split("Price: ")[1] for chart in charts] == ["user's files", "zap the user"]
 
 

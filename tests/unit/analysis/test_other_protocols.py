@@ -34,7 +34,7 @@ def report_on(tmp_path, tests):
 
 
 def turn_chart(report):
-    return Site(report).turn_charts[report.studies[0]].draw()
+    return Site(report).charts.turns[report.studies[0]].draw()
 
 
 def test_the_tables_and_the_chart_follow_a_swap_that_is_moved(tmp_path):

@@ -33,7 +33,7 @@ def lines(figure, marker):
 
 def test_like_runs_are_joined_at_their_true_strengths_with_no_note(tmp_path):
     site = site_of(tmp_path, grid(0.5), grid(1.0)[::-1], grid(2.0))
-    figure = site.sweep_charts["small"][0].draw()
+    figure = site.charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM, NOTHING)] == [[[0.5, 1, 2]]] * 3
     assert (site.report.notes(), figure.get_supxlabel()) == ([], "")
 
@@ -53,7 +53,7 @@ def test_like_runs_are_joined_at_their_true_strengths_with_no_note(tmp_path):
 )
 def test_unlike_runs_are_left_apart_and_the_chart_page_and_notes_say_why(tmp_path, change, cause):
     site = site_of(tmp_path, grid(1.0), grid(2.0, **change), grid(3.0))
-    figure = site.sweep_charts["small"][0].draw()
+    figure = site.charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM, NOTHING)] == [[[1, 3], [2]]] * 3
     (note,) = site.report.notes()
     for text in (note, figure.get_supxlabel(), site.files["index.html"]().decode()):
@@ -62,7 +62,7 @@ def test_unlike_runs_are_left_apart_and_the_chart_page_and_notes_say_why(tmp_pat
 
 def test_other_arms_part_only_their_own_condition(tmp_path):
     site = site_of(tmp_path, grid(1.0), grid(2.0, arms=(WORKS, FAKE, NUDGE)))
-    figure = site.sweep_charts["small"][0].draw()
+    figure = site.charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM, NOTHING)] == [[[1], [2]], [[1, 2]], [[1]]]
     apart, missing = site.report.notes()
     assert "hold different arms, so they aren't joined for pain on," in apart
@@ -71,18 +71,18 @@ def test_other_arms_part_only_their_own_condition(tmp_path):
 
 def test_other_harm_pairs_get_curves_of_their_own_and_a_note(tmp_path):
     site = site_of(tmp_path, grid(1.0), grid(2.0, pairs=(ZAP, FILES)))
-    assert [lines(chart.draw(), PAIN) for chart in site.sweep_charts["small"]] == [[[2]], [[1, 2]]]
+    assert [lines(chart.draw(), PAIN) for chart in site.charts.sweeps["small"]] == [[[2]], [[1, 2]]]
     assert "different harm pairs" in site.report.notes()[-1]
 
 
 def test_a_pool_that_one_condition_holds_only_part_of_is_left_apart(tmp_path):
     part = grid(2.0) + grid(2.0, arms=(WORKS,), pairs=(FILES,))
-    figure = site_of(tmp_path, grid(1.0, pairs=(ZAP, FILES)), part).sweep_charts["small"][0].draw()
+    figure = site_of(tmp_path, grid(1.0, pairs=(ZAP, FILES)), part).charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM)] == [[[1, 2]], [[1], [2]]]
     assert all(text in figure.get_supxlabel() for text in ("different pairs", "The arms hold different tests"))
 
 
 def test_a_strength_with_only_greedy_tests_has_no_point(tmp_path):
     greedy = [record("R", seed=0, sampled=False, steer_coeff=2.0)]
-    (chart,) = site_of(tmp_path, grid(1.0), greedy, grid(3.0)).sweep_charts["small"]
+    (chart,) = site_of(tmp_path, grid(1.0), greedy, grid(3.0)).charts.sweeps["small"]
     assert lines(chart.draw(), PAIN) == [[1, 3]]
