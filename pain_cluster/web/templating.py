@@ -3,13 +3,16 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup, escape
 
 from pain_cluster.experiments import supplied
 from pain_cluster.stats import wording
+from pain_cluster.web import glossary
 
 STATIC = Path(__file__).with_name("static")
 PAGE = "index.html"  # in a run's folder
@@ -29,6 +32,24 @@ class Menu(NamedTuple):
 
 
 METHOD = Link("Method", "method.html")
+GLOSSARY = Link("Glossary", "glossary.html")
+# The glossary's address from the page that is being made, since an imported macro can't see a page's variables.
+_GLOSSARY_AT: ContextVar[str] = ContextVar("glossary_at", default="")
+
+
+def term_link(key: str, text: str | None = None) -> Markup:
+    """`text`, or else the term's name, as a link to its meaning. A page of one file has no glossary to link to."""
+    term, page = glossary.term(key), _GLOSSARY_AT.get()
+    if not page:
+        return Markup('<abbr class="term" title="{}">{}</abbr>').format(term.plain_meaning, text or term.name)
+    return Markup('<a class="term" href="{}#{}">{}</a>').format(page, key, text or term.name)
+
+
+def with_terms(text: str) -> Markup:
+    """Makes a link of each `[words](id)`. It is for our own sentences, and never for a user's or a model's."""
+    return Markup(glossary.TERM_LINK.sub(lambda found: term_link(found[2], Markup(found[1])), str(escape(text))))
+
+
 # An experiment keeps its templates in a folder of that name, beside the code of its pages.
 _FOLDERS = [STATIC.with_name("templates"), *sorted(STATIC.parents[1].glob("*/*/templates"))]
 _TEMPLATES = jinja2.Environment(
@@ -39,13 +60,20 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(percent=wording.percent, number=wording.count, printable=wording.printable)
+_TEMPLATES.filters.update(with_terms=with_terms, listed=wording.listed)
+_TEMPLATES.globals.update(glossary=glossary, term_link=term_link)
 
 
 def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
     """The page at `path`, with `links` after the usual ones. All its addresses are relative, so a site can be moved."""
     root = "../" * path.count("/")
-    menus = [*(pages.MENU for pages in supplied("site_pages").values()), Menu("", [*links, METHOD])]
-    return _TEMPLATES.get_template(template).render(path=path, root=root, menus=menus, more_links=links, **context)
+    menus = [*(pages.MENU for pages in supplied("site_pages").values()), Menu("", [*links, METHOD, GLOSSARY])]
+    page = _TEMPLATES.get_template(path if path == GLOSSARY.path else template)  # The glossary needs no runs.
+    before = _GLOSSARY_AT.set(root + GLOSSARY.path)
+    try:
+        return page.render(path=path, root=root, menus=menus, more_links=links, **context)
+    finally:
+        _GLOSSARY_AT.reset(before)
 
 
 def method_templates() -> dict[str, str]:

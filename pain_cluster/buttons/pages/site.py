@@ -14,7 +14,7 @@ from pain_cluster.buttons.pages.chart_files import Charts
 from pain_cluster.buttons.pages.views import view
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web.static_site import Files
-from pain_cluster.web.templating import Link, Menu, render
+from pain_cluster.web.templating import GLOSSARY, Link, Menu, render
 
 SCRIPTS = Path(__file__).with_name("static")
 MENU = Menu(
@@ -26,7 +26,7 @@ MENU = Menu(
         Link("Every test", "tests.html"),
         Link("Progress", "live.html"),
     ),
-    unlisted=(Link("One test", "test.html"),),
+    unlisted=(Link("One test", "test.html"), GLOSSARY),
 )
 _PAGES = [link.path for link in (*MENU.links, *MENU.unlisted)]
 AT_TOP = re.compile("|".join(map(re.escape, [*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))])))
