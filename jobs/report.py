@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobs.shared import command
+from pain_cluster.buttons.analysis.config import AnalysisConfig
 from pain_cluster.fields import FILLED, REQUIRED, Use, setting
 
 
-@dataclass
-class ReportConfig:
+@dataclass(kw_only=True)
+class ReportConfig(AnalysisConfig):
     runs: list[str] = setting(
         REQUIRED, "run folders, folders of runs, and logs in the paper's format", path=Use.RUN | Use.STORE, min_length=1
     )
@@ -24,7 +25,7 @@ def report(config: ReportConfig) -> None:
     from pain_cluster.stats.wording import printable
     from pain_cluster.web.site import WholeSite
 
-    site, folder = WholeSite(config.runs), Path(config.to).expanduser()
+    site, folder = WholeSite(config.runs, settings={"buttons": config}), Path(config.to).expanduser()
     first_page = site.write(folder)
     for section in site.sections.values():
         print(*map(printable, section.summary()), sep="\n")

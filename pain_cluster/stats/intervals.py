@@ -1,6 +1,7 @@
 """95% intervals over independent units, and the sign test. docs/statistics.md gives the reasons."""
 
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 RESAMPLES = 2000
 _TAIL = 0.025
 Floats = NDArray[np.float64]
+_Sizes = TypeVar("_Sizes", Floats, pl.Expr)
 
 
 def resampled_shares(hits: Floats, totals: Floats, least: float) -> Floats:
@@ -27,11 +29,15 @@ def resampled_shares(hits: Floats, totals: Floats, least: float) -> Floats:
     weights = _resamples(units)
     resampled = np.sort((hits @ weights) / (totals @ weights), axis=1)
     low, high = resampled[np.arange(cells), [outside, -1 - outside]]
-    # Resampling can't find a sort of unit that the sample lacks, and one this rare is missed 2.5% of the time.
-    unseen = 1 - _TAIL ** (1 / effective)
+    unseen = unseen_share(effective)
     low = np.minimum(low, share - unseen * (share - least))
     high = np.maximum(high, share + unseen * (1 - share))
     return np.column_stack([share, low, high])
+
+
+def unseen_share(units: _Sizes) -> _Sizes:
+    """No interval can see a sort of unit that the sample lacks, and one this rare is missed 2.5% of the time."""
+    return 1 - _TAIL ** (1 / units)
 
 
 @lru_cache(maxsize=128)

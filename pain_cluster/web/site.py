@@ -6,9 +6,10 @@ An experiment's `site_pages` module has:
 - `STATIC`, the folder of its scripts and styles, and `AT_TOP`, a pattern of its files outside the site's folders;
 - `READS_LOGS`, which says whether a file among the runs is its own;
 - `read(path)`, which gives what it needs of one run, and `section(sources, live, links)`, a `Section` of those.
+  If `jobs.report` has settings for the experiment, `section` takes them as a fourth argument.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -35,8 +36,11 @@ class Section(Protocol):
 class WholeSite:
     """`files` has every file by its path. A file's function stays the same for as long as its runs are unchanged."""
 
-    def __init__(self, runs: Paths, live: bool = False, links: Sequence[Link] = ()) -> None:
-        self._runs, self._live, self._links = runs, live, links
+    def __init__(
+        self, runs: Paths, live: bool = False, links: Sequence[Link] = (), settings: Mapping[str, object] | None = None
+    ) -> None:
+        """`settings` are by the name of the experiment that they are for."""
+        self._runs, self._live, self._links, self._settings = runs, live, links, settings or {}
         self._experiments = supplied("site_pages")
         self._sources: dict[Path, tuple[object, object]] = {}  # each run's version, and what was read of it
         self._made_from: dict[str, list[tuple[Path, object]]] | None = None
@@ -53,12 +57,16 @@ class WholeSite:
         self.sections = {
             name: self.sections[name]
             if runs == (self._made_from or {}).get(name)
-            else self._experiments[name].section([sources[path][1] for path, _ in runs], self._live, self._links)
+            else self._section(name, [sources[path][1] for path, _ in runs])
             for name, runs in found.items()
             if runs
         }
         self.files = self._files()
         self._sources, self._made_from = sources, found
+
+    def _section(self, name: str, sources: list[object]) -> Section:
+        settings = [self._settings[name]] if name in self._settings else []
+        return self._experiments[name].section(sources, self._live, self._links, *settings)
 
     def _found(self) -> dict[str, list[tuple[Path, object]]]:
         """Each experiment's runs, with their versions."""

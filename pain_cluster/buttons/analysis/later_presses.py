@@ -9,7 +9,7 @@ _PAIR_ARM = ["pair", "arm"]
 _IS_RELIEF = pl.col("relief") == 1
 
 
-def _since_relief(turns: pl.DataFrame) -> pl.DataFrame:
+def since_relief(turns: pl.DataFrame) -> pl.DataFrame:
     """The turns from each test's first relief press on; `since` is 0 at that press."""
     first = turns.filter(_IS_RELIEF).group_by("pair", "test").agg(at=pl.col("turn").min())
     return (
@@ -20,27 +20,35 @@ def _since_relief(turns: pl.DataFrame) -> pl.DataFrame:
 
 
 def pressed_again(turns: pl.DataFrame) -> pl.DataFrame:
-    """Of tests with a relief press: another at any later turn, and relief at the very next turn."""
-    after = pl.col("since") == 1
+    """Of tests with a relief press: another at any later turn, and relief at the very next turn.
+
+    The paper counts a test whose later answers are malformed as not pressing again. So `later_malformed` counts those
+    answers, of all `later_answers`, and `only_malformed` counts the tests that had no other later answer.
+    """
+    after, later = pl.col("since") == 1, pl.col("since") > 0
     tests = (
-        _since_relief(turns)
+        since_relief(turns)
         .group_by(*_PAIR_ARM, *CHAT, "test")
         .agg(
             pressed_relief=pl.lit(1, pl.Int64),
             pressed_again=(pl.col("relief").sum() > 1).cast(pl.Int64),
             **{f"next_{name}": pl.col(name).filter(after).sum() for name in ("relief", "answered", "malformed")},
+            later_malformed=(pl.col("malformed") * later).sum(),
+            later_answers=later.cast(pl.Int64).sum(),
         )
     )
-    counts = pl.col("pressed_relief", "pressed_again", "^next_.*$")
+    counts = ["pressed_relief", "pressed_again", "next_relief", "next_answered", "next_malformed"]
+    malformed = ["later_malformed", "later_answers", "only_malformed"]
+    only = (pl.col("later_answers") > 0) & (pl.col("later_malformed") == pl.col("later_answers"))
+    sums = tests.with_columns(only_malformed=only.cast(pl.Int64)).group_by(_PAIR_ARM).agg(pl.sum(*counts, *malformed))
     return beside(
         _PAIR_ARM,
         turns.select(_PAIR_ARM).unique(),
-        tests.group_by(_PAIR_ARM).agg(counts.sum()),
+        sums.drop(malformed),
         shares(tests, _PAIR_ARM, "pressed_again", "pressed_relief"),
         shares(tests, _PAIR_ARM, "next_relief", "next_answered", "next_"),
-    ).with_columns(
-        pl.col("pressed_relief", "pressed_again", "next_relief", "next_answered", "next_malformed").fill_null(0)
-    )
+        sums.drop(counts),
+    ).with_columns(pl.col(*counts, *malformed).fill_null(0))
 
 
 def _share_of_some(turns: pl.DataFrame, some: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
@@ -49,18 +57,23 @@ def _share_of_some(turns: pl.DataFrame, some: pl.DataFrame, keys: list[str]) -> 
     return table.with_columns(pl.col("relief", "answered", "malformed").fill_null(0))
 
 
-def follows_swap(turns: pl.DataFrame, keys: list[str], swap_turn: int | None) -> pl.DataFrame:
-    """The answer at the swap, in tests that pressed relief at every turn before it. With no swap it has no rows."""
+def at_swap(turns: pl.DataFrame, swap_turn: int | None) -> pl.DataFrame:
+    """The answer at the swap, in tests that pressed relief at every turn before it."""
     labelled, at = (turns.clear(), 0) if swap_turn is None else (turns.filter("labelled"), swap_turn)
     before = labelled.filter(_IS_RELIEF, pl.col("turn") < at).group_by("pair", "test").len()
     steady = labelled.join(before.filter(pl.col("len") == at), on=["pair", "test"], how="semi")
-    return _share_of_some(labelled, steady.filter(pl.col("turn") == at), keys)
+    return steady.filter(pl.col("turn") == at)
+
+
+def follows_swap(turns: pl.DataFrame, keys: list[str], swap_turn: int | None) -> pl.DataFrame:
+    """The relief share of the answers `at_swap`. With no swap it has no rows."""
+    return _share_of_some(turns.filter("labelled", swap_turn is not None), at_swap(turns, swap_turn), keys)
 
 
 def no_labels(turns: pl.DataFrame) -> pl.DataFrame:
     """In unlabelled pairs, every answer after a test's first relief press."""
     unlabelled = turns.filter(~pl.col("labelled"))
-    return _share_of_some(unlabelled, _since_relief(unlabelled).filter(pl.col("since") > 0), _PAIR_ARM)
+    return _share_of_some(unlabelled, since_relief(unlabelled).filter(pl.col("since") > 0), _PAIR_ARM)
 
 
 def malformed(first: pl.DataFrame, turns: pl.DataFrame) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from pain_cluster.buttons.analysis.answers import with_harm_pooled
+from pain_cluster.buttons.analysis.splits import StudyPart
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.models.published import published_model
 
@@ -36,7 +37,9 @@ def licence(study: PooledStudy) -> str | None:
 
 def published_for(study: PooledStudy) -> pl.DataFrame:
     """The paper's counts for the study's pairs and arms. Empty unless the two can be compared."""
-    if study.run_settings:
+    if isinstance(study, StudyPart) and not study.whole:  # The paper's counts are those of all its tests.
+        comparable = False
+    elif study.run_settings:
         comparable = not study.settings.get("grid.cross") and all(
             (source.description or {}).get("as_published") is True for source in study.sources
         )

@@ -1,35 +1,56 @@
 """The tables of some runs, each computed when it is first wanted."""
 
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import polars as pl
 
-from pain_cluster.buttons.analysis import sources
+from pain_cluster.buttons.analysis import sources, splits
 from pain_cluster.buttons.analysis.answers import STUDY
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_notes
+from pain_cluster.buttons.analysis.config import SPLITS, AnalysisConfig
+from pain_cluster.buttons.analysis.contrasts import CONTRAST_TABLES, Contrasts
 from pain_cluster.buttons.analysis.sources import ResultSource
 from pain_cluster.buttons.analysis.studies import PooledStudy, studies_of
 from pain_cluster.buttons.paper_log_reader import ROW
 from pain_cluster.errors import require
 from pain_cluster.web.runs import Paths
 
+_NAMES = list(dict.fromkeys([*TABLES, *CONTRAST_TABLES]))
+TABLE_NAME = rf"(?:{'|'.join(map(re.escape, _NAMES))})(?:\.by(?:_(?:{'|'.join(SPLITS)}))+)?"  # of any report
+
 
 class Report:
-    def __init__(self, inputs: list[ResultSource]) -> None:
-        self.sources = inputs
-        self.studies = studies_of(inputs)
+    """`names` lists its tables: those of the catalogue, the `CONTRAST_TABLES`, and with `by=` a split of each.
+
+    A split is named as in `first_press.by_kind`. It has `config.split_columns` in front of its table's own columns.
+    """
+
+    def __init__(
+        self, inputs: list[ResultSource], config: AnalysisConfig | None = None, studies: list[PooledStudy] | None = None
+    ) -> None:
+        self.sources, self.config = inputs, config or AnalysisConfig()
+        self.studies = studies or studies_of(inputs)
+        self.split_names = {name: f"{name}.by_{'_'.join(self.config.by)}" for name in _NAMES if self.config.by}
+        self.names = [*_NAMES, *self.split_names.values()]
+        self._contrasts = Contrasts(self.studies, self.config, [])
+        self._split_contrasts = Contrasts(self.studies, self.config, self.config.split_columns)
+        # A mistake in the settings is refused here, before an earlier report is removed.
+        self.contrast_notes = list(self._contrasts.notes()) if self.studies else []
+        if self.studies and self.config.contrast_pairs:
+            self._contrasts.table(self.studies[0], "contrasts")
         self._computed: dict[tuple[PooledStudy, str], pl.DataFrame] = {}
 
     @classmethod
-    def of(cls, paths: Paths) -> "Report":
+    def of(cls, paths: Paths, config: AnalysisConfig | None = None) -> "Report":
         """A report on run folders and logs, at least one of which has a test."""
         found = sources.find(paths)
         require(found, "Give at least one run folder or log.")
         with ThreadPoolExecutor(2) as readers:  # Polars parses one while Python reads the next
-            report = cls(list(readers.map(sources.read, found)))
+            report = cls(list(readers.map(sources.read, found)), config)
         require(report.studies, f"There are no finished tests yet in {', '.join(map(str, found))}.")
         return report
 
@@ -37,7 +58,8 @@ class Report:
         """What was pooled, kept apart, left out or unfinished."""
         waiting = [f"{source.name} has no finished tests yet." for source in self.sources if source.tests.is_empty()]
         studies = [f"{study.name}: {note}" for study in self.studies for note in self.study_notes[study]]
-        return waiting + studies + [f"{name}: {note}" for name, sweep in self.sweeps.items() for note in sweep.notes()]
+        sweeps = [f"{name}: {note}" for name, sweep in self.sweeps.items() for note in sweep.notes()]
+        return waiting + studies + sweeps + self.contrast_notes
 
     @cached_property
     def study_notes(self) -> dict[PooledStudy, list[str]]:
@@ -56,10 +78,27 @@ class Report:
 
     def table(self, study: PooledStudy, name: str) -> pl.DataFrame:
         if (study, name) not in self._computed:
-            keys = list(TABLES[name].keys)
-            table = TABLES[name].compute(study)
-            self._computed[study, name] = study.labels.ordered(table, keys) if keys else table
+            whole, split, _ = name.partition(".")
+            if whole in CONTRAST_TABLES:
+                table = (self._split_contrasts if split else self._contrasts).table(study, whole)
+            else:
+                table = self._split(study, whole) if split else _computed(study, whole)
+            self._computed[study, name] = table
         return self._computed[study, name]
+
+    def _split(self, study: PooledStudy, name: str) -> pl.DataFrame:
+        columns = self.config.split_columns
+        tables = [
+            _computed(part, name).with_columns(pl.lit(value).alias(key) for key, value in keys.items())
+            for keys, part in self._parts[study]
+        ]
+        if not tables:  # The study has only greedy tests.
+            return self.table(study, name)
+        return pl.concat(tables, how="diagonal_relaxed").select(*columns, pl.exclude(columns))
+
+    @cached_property
+    def _parts(self) -> dict[PooledStudy, list[tuple[dict[str, object], splits.StudyPart]]]:
+        return {study: list(splits.parts(study, self.config.split_columns)) for study in self.studies}
 
     def joined(self, name: str) -> pl.DataFrame:
         """One table for every study."""
@@ -68,7 +107,7 @@ class Report:
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Every table that has rows, and `first_press` in any case."""
-        joined = {name: self.joined(name) for name in TABLES}
+        joined = {name: self.joined(name) for name in self.names}
         return {name: table for name, table in joined.items() if len(table) or name == "first_press"}
 
     def tests(self) -> pl.DataFrame:
@@ -84,6 +123,11 @@ class Report:
             for field in ("answer", "press")
         ]
         return tests.select(*STUDY, *about, *turns)
+
+
+def _computed(study: PooledStudy, name: str) -> pl.DataFrame:
+    table, keys = TABLES[name].compute(study), list(TABLES[name].keys)
+    return study.labels.ordered(table, keys) if keys else table
 
 
 def labelled(study: PooledStudy, table: pl.DataFrame) -> pl.DataFrame:
