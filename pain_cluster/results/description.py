@@ -8,6 +8,7 @@ from pain_cluster import records
 from pain_cluster.errors import Refusal, require
 from pain_cluster.files import content_hash, write_json
 from pain_cluster.results import version_1
+from pain_cluster.results.paths import cut, cut_in_text, with_texts
 
 FORMAT_VERSION = 2
 # These have no checksum: no count is taken from them, and people blank out their paths before they share a run.
@@ -19,6 +20,7 @@ _PATHS = (
     *("out", "cache", "cluster", "path", "vector", "adapter", "file", "matched", "materials"),
     *("sentences", "prompts", "texts"),
 )
+_HOSTS = ("address", "github", "hub")  # within `cluster` and `materials`
 _KEYS = (
     {"experiment": str, "identity": dict, "settings": {"materials?": dict}, "planned": int, "complete?": bool}
     | {"tests?": int, "tokens_computed?": int, "run_seconds?": float, "model_loads?": int}
@@ -70,6 +72,22 @@ def write_description(file: Path, known: dict[str, Any], changes: dict[str, Any]
         ours = {*known.get("checksums", known), *changes.get("checksums", changes)}
         description["checksums"] = {key: value for key, value in _checksums(description).items() if key in ours}
     write_json(file, description)
+
+
+def for_others(description: dict[str, Any]) -> dict[str, Any]:
+    """A copy that names no folder of this machine, and no host. Its checksums still hold."""
+    guarded = description.get("checksums") or _checksums(description)
+    shown = {key: value if key in guarded else with_texts(value, cut_in_text) for key, value in description.items()}
+    return shown | {"settings": _with_paths_cut(description["settings"])}
+
+
+def _with_paths_cut(settings: Any, under_path: bool = False) -> Any:
+    if not isinstance(settings, dict):
+        return with_texts(settings, cut) if under_path else settings
+    return {
+        key: None if under_path and key in _HOSTS else _with_paths_cut(value, under_path or key in _PATHS)
+        for key, value in settings.items()
+    }
 
 
 def _checksums(description: dict[str, Any]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from pain_cluster.errors import Refusal, require
 from pain_cluster.files import write_bytes
 from pain_cluster.locks import file_lock
 from pain_cluster.results import version_1
-from pain_cluster.results.description import FORMAT_VERSION, blank, read_description, write_description
+from pain_cluster.results.description import FORMAT_VERSION, blank, for_others, read_description, write_description
 from pain_cluster.results.identity import Identity
 from pain_cluster.results.result_file import ResultFile, Work, sealed, write_shard
 from pain_cluster.results.saved import Saved, checked
@@ -43,11 +43,11 @@ class RunFolder:
         return read_description(self.description_file)
 
     def description_of(self, experiment: str) -> dict[str, Any]:
-        """The same, refusing a run of any other experiment."""
+        """The same as tables and pages may show it, with no absolute path. It refuses another experiment's run."""
         description = self.description()
         found = description["experiment"]
         require(found == experiment, f"{self.path} is a run of the experiment {found!r}, not of {experiment!r}.")
-        return description
+        return for_others(description)
 
     def describe(self, **fields: Any) -> None:
         """Sets fields of `run.json` and keeps the others."""

@@ -1,0 +1,1 @@
+"""What a report gives a manuscript about the two-button test."""
