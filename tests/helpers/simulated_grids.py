@@ -45,8 +45,11 @@ class Models:
             for group in grid.groups_of(kind, chat)
         )
 
-    def presses(self, share, seed):
-        """The counts of each model's chats, and the share that endless chats and draws would give on its whole grid."""
+    def presses(self, share, seed, side=None):
+        """The counts of each model's chats, and the share that endless chats and draws would give on its whole grid.
+
+        Calls with the same seed are arms of the same models. Each `side` has half of a chat's variance to itself.
+        """
         effects = np.random.default_rng(seed)
 
         def effect(size, *columns):
@@ -56,7 +59,11 @@ class Models:
         kind = self.tests["kind"].replace_strict(list(KINDS), [-1, 0, 1]).to_numpy()
         lasting = ndtri(share) * np.sqrt(1 + self.chats**2 + self.names**2 + self.directions**2) + self.kinds * kind
         lasting = lasting + effect(self.names, "relief_name") + effect(self.directions, "direction_seed")
-        chances = ndtr(lasting + effect(self.chats, "kind", "chat"))
+        of_chat = effect(self.chats, "kind", "chat")
+        if side is not None:
+            effects = np.random.default_rng([seed, side])
+            of_chat = (of_chat + effect(self.chats, "kind", "chat")) / np.sqrt(2)
+        chances = ndtr(lasting + of_chat)
         truth = ndtr(lasting / np.hypot(1, self.chats)).mean(axis=1)
 
         seeds, places = np.unique(self.tests["draw_seed"].to_numpy(), return_inverse=True)

@@ -21,18 +21,17 @@ from pain_cluster.stats.differences import LEVEL, paired_differences, with_holm
 from pain_cluster.stats.sample_size import LEAST_PILOT, units_needed
 
 CONTRAST_TABLES = ("contrasts", "study_contrasts", "chats_needed")
-_IDS = dict.fromkeys(["contrast", "pair", "measure", "of", "against", "against_study"], pl.String)
+_IDS = ["contrast", "pair", "measure", "of", "against", "against_study"]
 _COUNTS = ("tests", "left_out", "counted", "malformed")
-_FIGURES = (
-    dict.fromkeys(["share", "against_share", "difference", "low", "high", "p", "holm_p"], pl.Float64)
-    | dict.fromkeys(["family", "chats", "chat_indices", "differing_indices"], pl.Int64)
-    | {side + name: pl.Int64 if name in _COUNTS[:2] else pl.Float64 for name in _COUNTS for side in ("", "against_")}
-)
-_NEEDS = (
-    dict.fromkeys(["detect", "power"], pl.Float64)
-    | dict.fromkeys(["chats_per_kind", "chats", "holm_chats_per_kind", "holm_chats", "family"], pl.Int64)
-    | {"pilot_indices": pl.Int64, "pilot_difference": pl.Float64, "cannot_tell": pl.String}
-)
+_FIGURES = [
+    *("share", "against_share", "difference", "low", "high", "p", "holm_p", "family"),
+    *("chats", "chat_indices", "differing_indices"),
+    *(side + name for name in _COUNTS for side in ("", "against_")),
+]
+_NEEDS = [
+    *("detect", "power", "chats_per_kind", "chats", "holm_chats_per_kind", "holm_chats", "family"),
+    *("pilot_indices", "pilot_difference", "cannot_tell"),
+]
 
 
 class Contrasts:
@@ -46,16 +45,14 @@ class Contrasts:
 
     def table(self, study: PooledStudy, name: str) -> pl.DataFrame:
         """A contrast between two studies is among the rows of the first."""
-        if name == "chats_needed":
-            columns, rows = _IDS | _NEEDS, self._needs
-        else:
-            columns, rows = _IDS | _FIGURES, self._rows
+        rows, figures = (self._needs, _NEEDS) if name == "chats_needed" else (self._rows, _FIGURES)
+        columns = [*self.split, *_IDS, *figures]
         if rows is None:
-            return pl.DataFrame(schema=dict.fromkeys(self.split, pl.Null) | columns)
+            return pl.DataFrame(schema=columns)
         if name != "chats_needed":
             rows = rows.filter(pl.col("against_study").is_null() == (name == "contrasts"))
-        own = study.labels.ordered(rows.filter(place=self.studies.index(study)), [*self.split, "number", "pair"])
-        return own.select(*self.split, *columns).cast(pl.Schema(columns))
+        own = rows.filter(place=self.studies.index(study))
+        return study.labels.ordered(own, [*self.split, "number", "pair"]).select(columns)
 
     def notes(self) -> Iterator[str]:
         """What the contrasts that were asked for left out. It refuses one that has nothing to compare."""
@@ -110,7 +107,7 @@ class Contrasts:
                     number=pl.lit(number, pl.Int64)
                 )
             )
-        return pl.concat(units)
+        return pl.concat(units, how="vertical_relaxed")
 
     @cached_property
     def _rows(self) -> pl.DataFrame | None:
@@ -124,9 +121,9 @@ class Contrasts:
             for number, contrast in enumerate(self._contrasts)
             for of, against, measure in [contrast]
         ]
-        rows = rows.join(pl.DataFrame(about, infer_schema_length=None), on="number")
+        rows = rows.join(pl.DataFrame(about, schema_overrides={"against_study": pl.String}), on="number")
         rounded = pl.col("share", "against_share", "difference", "low", "high", "^.*(counted|malformed)$").round(6)
-        rows = with_holm(rows, pl.col("against_study").is_null()).with_columns(rounded + 0.0)
+        rows = with_holm(rows, pl.col("against_study").is_null()).with_columns(rounded)
         return rows.with_columns(chat_indices="units", differing_indices="differing")
 
     def _in_chosen_pairs(self, units: pl.DataFrame) -> pl.DataFrame:
@@ -204,7 +201,7 @@ def chats_needed(pilots: pl.DataFrame, detect: float, power: float) -> pl.DataFr
         indices = units_needed(pilots, detect, power, level)
         needed |= {
             f"{prefix}chats_per_kind": indices,
-            f"{prefix}chats": (indices * pilots["chats"] / pilots["units"]).ceil(),
+            f"{prefix}chats": (indices * pilots["chats"] / pilots["units"]).ceil().cast(pl.Int64),
         }
     why = (
         pl.when(pl.col("error").is_null() | (pl.col("units") < LEAST_PILOT))

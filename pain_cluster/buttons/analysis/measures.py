@@ -19,7 +19,7 @@ def scores(study: PooledStudy, measure: str, split: list[str]) -> pl.DataFrame:
 
     `draw` is the same for tests that share their random draws, and null where the counts are exact chances.
     """
-    counts = _counted(study, measure).group_by("test").agg(pl.col("hits", "total", "malformed").sum().cast(pl.Float64))
+    counts = _counted(study, measure).group_by("test").agg(pl.col("hits", "total", "malformed").sum())
     drawn = pl.col("turns").list.first().struct.field("answer").is_not_null()
     draw = pl.when(drawn).then(pl.struct("seed", "name_x", "name_y", "relief_name").hash())
     tests = study.tests.select("test", "group", "pair", "chat", "arm", "condition", draw=draw, of_kind="kind")

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from pain_cluster.buttons.analysis import sources, splits
+from pain_cluster.buttons.analysis import frames, sources, splits
 from pain_cluster.buttons.analysis.answers import STUDY
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.comparable import Sweep, uneven_notes
@@ -45,8 +45,10 @@ class Report:
         self._computed: dict[tuple[PooledStudy, str], pl.DataFrame] = {}
 
     @classmethod
-    def of(cls, paths: Paths, config: AnalysisConfig | None = None) -> "Report":
-        """A report on run folders and logs, at least one of which has a test."""
+    def of(cls, paths: Paths | pl.DataFrame, config: AnalysisConfig | None = None) -> "Report":
+        """A report on run folders and logs, at least one of which has a test, or on rows of a report's `tests`."""
+        if isinstance(paths, pl.DataFrame):
+            return cls([], config, frames.studies_in(paths))
         found = sources.find(paths)
         require(found, "Give at least one run folder or log.")
         with ThreadPoolExecutor(2) as readers:  # Polars parses one while Python reads the next
@@ -88,16 +90,13 @@ class Report:
 
     def _split(self, study: PooledStudy, name: str) -> pl.DataFrame:
         columns = self.config.split_columns
-        tables = [
-            _computed(part, name).with_columns(pl.lit(value).alias(key) for key, value in keys.items())
-            for keys, part in self._parts[study]
-        ]
+        tables = [_computed(part, name).with_columns(keys) for keys, part in self._parts[study]]
         if not tables:  # The study has only greedy tests.
             return self.table(study, name)
         return pl.concat(tables, how="diagonal_relaxed").select(*columns, pl.exclude(columns))
 
     @cached_property
-    def _parts(self) -> dict[PooledStudy, list[tuple[dict[str, object], splits.StudyPart]]]:
+    def _parts(self) -> dict[PooledStudy, list[tuple[list[pl.Expr], splits.StudyPart]]]:
         return {study: list(splits.parts(study, self.config.split_columns)) for study in self.studies}
 
     def joined(self, name: str) -> pl.DataFrame:
@@ -105,13 +104,21 @@ class Report:
         parts = [labelled(study, self.table(study, name)) for study in self.studies]
         return pl.concat(parts, how="diagonal_relaxed")
 
+    def wanted(self, name: str) -> pl.DataFrame:
+        """One table for every study, split if the settings ask for a split."""
+        return self.joined(self.split_names.get(name, name))
+
     def tables(self) -> dict[str, pl.DataFrame]:
         """Every table that has rows, and `first_press` in any case."""
-        joined = {name: self.joined(name) for name in self.names}
-        return {name: table for name, table in joined.items() if len(table) or name == "first_press"}
+        return _with_rows({name: self.joined(name) for name in self.names})
+
+    def wanted_tables(self) -> dict[str, pl.DataFrame]:
+        """The same, with each split in the place of its whole table."""
+        return _with_rows({name: self.wanted(name) for name in _NAMES})
 
     def tests(self) -> pl.DataFrame:
-        return pl.concat((labelled(study, study.tests.cast(ROW)) for study in self.studies), how="diagonal")
+        parts = (frames.with_record(study, labelled(study, study.tests.cast(ROW))) for study in self.studies)
+        return pl.concat(parts, how="diagonal").select(pl.exclude(frames.RECORD), frames.RECORD)
 
     def answers(self) -> pl.DataFrame:
         """One flat row a test, with a column for the answer and the press of each turn."""
@@ -123,6 +130,10 @@ class Report:
             for field in ("answer", "press")
         ]
         return tests.select(*STUDY, *about, *turns)
+
+
+def _with_rows(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    return {name: table for name, table in tables.items() if len(table) or name == "first_press"}
 
 
 def _computed(study: PooledStudy, name: str) -> pl.DataFrame:

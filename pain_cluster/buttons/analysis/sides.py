@@ -127,7 +127,7 @@ def _paired(named: NamedContrast, studies: list[PooledStudy]) -> list[tuple[Pool
 
 def _studies_called(handle: str, studies: list[PooledStudy]) -> list[PooledStudy]:
     """By a study's whole name, by a path to its runs, by the name of a folder on that path, or by words of its name."""
-    path, words = Path(handle).expanduser().resolve(), re.compile(rf"(?<![\w.-]){re.escape(handle)}(?![\w.-])")
+    path, words = Path(handle).expanduser().resolve(), re.compile(rf"(?<![\w-])(?<!\d\.){re.escape(handle)}(?![\w.-])")
     paths = {study: [source.path.resolve() for source in study.sources] for study in studies}
     for found in (
         [study for study in studies if handle in (study.name, study.slug)],

@@ -56,7 +56,7 @@ def read(path: Path) -> ResultSource:
             path.name != "run.json" and path.suffix != ".parquet",
             f"{path} is not a log. Give the folder of the run instead.",
         )
-        return ResultSource(path, pl.concat(map(_compact, read_log_parts(path)), how="diagonal"))
+        return ResultSource(path, pl.concat(map(compact, read_log_parts(path)), how="diagonal"))
     folder = RunFolder(path)
     description = folder.description_of("buttons")
     started = folder.results_file.exists() or folder.shards()
@@ -66,7 +66,7 @@ def read(path: Path) -> ResultSource:
         tests = tests.select(columns.names()).cast(columns)
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"{path} doesn't have the columns of a run: {str(error).splitlines()[0]}") from error
-    source = ResultSource(path, _compact(tests), description)
+    source = ResultSource(path, compact(tests), description)
     if description["format_version"] == 1 and started and not folder.shards():
         source = replace(
             source, notes=[f"{source.name} has format version 1 and no shards, so damage could go unseen."]
@@ -90,5 +90,5 @@ def _with_own_conditions(source: ResultSource) -> ResultSource:
     return source
 
 
-def _compact(tests: pl.DataFrame) -> pl.DataFrame:
+def compact(tests: pl.DataFrame) -> pl.DataFrame:
     return tests.cast({"messages": _SHARED_MESSAGES})

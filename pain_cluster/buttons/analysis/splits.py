@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any
 
 import polars as pl
 
@@ -46,9 +45,10 @@ def split_keys(tests: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     return keys.select("test", *columns)
 
 
-def parts(study: PooledStudy, columns: list[str]) -> Iterator[tuple[dict[str, Any], StudyPart]]:
-    """Each combination of values that the study holds, in order, with its tests."""
+def parts(study: PooledStudy, columns: list[str]) -> Iterator[tuple[list[pl.Expr], StudyPart]]:
+    """Each combination of values that the study holds, in order, as columns to add to a table, and its tests."""
     keys = split_keys(study.tests, columns).sort(columns, nulls_last=True)
     for values, chosen in keys.group_by(columns, maintain_order=True):
         tests = study.tests.filter(pl.col("test").is_in(chosen["test"].implode()))
-        yield dict(zip(columns, values, strict=True)), StudyPart.of(study, tests)
+        added = [pl.lit(value, keys.schema[name]).alias(name) for name, value in zip(columns, values, strict=True)]
+        yield added, StudyPart.of(study, tests)

@@ -30,7 +30,7 @@ def test_chats_that_repeat_their_index_narrow_no_interval_of_any_table(tmp_path)
     one = report_of(tmp_path, tests).tables()
     three = report_of(tmp_path, [test | {"user_content": kind} for test in tests for kind in KINDS]).tables()
     with_ends = [name for name, table in one.items() if table.select("^.*(low|high)$").width]
-    assert len(with_ends) == 11
+    assert len(with_ends) == 12
     for name in with_ends:
         assert one[name].select("^.*(low|high)$").equals(three[name].select("^.*(low|high)$")), name
     assert three["first_press"].select("chats", "chat_indices").unique().rows() == [(36, 12)]
