@@ -66,12 +66,16 @@ def read_description(file: Path) -> dict[str, Any]:
 
 
 def write_description(file: Path, known: dict[str, Any], changes: dict[str, Any]) -> None:
+    write_json(file, described(known, changes))
+
+
+def described(known: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Keys that the user has added get no checksum. `changes` may be another copy's whole description."""
     description = json.loads(json.dumps(known | changes))
     if description["format_version"] == FORMAT_VERSION:
         ours = {*known.get("checksums", known), *changes.get("checksums", changes)}
         description["checksums"] = {key: value for key, value in _checksums(description).items() if key in ours}
-    write_json(file, description)
+    return description
 
 
 def for_others(description: dict[str, Any]) -> dict[str, Any]:

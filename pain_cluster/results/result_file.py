@@ -89,6 +89,15 @@ class ResultFile:
             table.validate(full=self.identity is None)
             return table
 
+    def write_like(self, path: Path, table: pa.Table) -> Path:
+        """Writes `table` with this file's footer, and in its format version."""
+        if self.identity is not None and self.work:
+            write_shard(path, table, self.identity, self.work)
+        else:
+            footer = {_WORK: json.dumps(asdict(self.work))} if self.work else None
+            pq.write_table(table.replace_schema_metadata(footer), path, compression="zstd", write_page_checksum=True)
+        return path
+
     def refusal(self, problem: str) -> Refusal:
         """It deletes nothing itself, since the file may be someone's only copy."""
         return Refusal(

@@ -1,0 +1,1 @@
+"""An archive of runs for other people. docs/sharing.md has its format."""
