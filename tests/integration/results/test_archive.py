@@ -113,7 +113,8 @@ def home(tmp_path_factory):
 def test_a_sweep_gives_the_same_tables_elsewhere_and_runs_again(home, tmp_path):
     runs = sorted((home / "sweep").iterdir(), reverse=True)
     asked = AnalysisConfig(contrasts="calmed vs random", between=f"{runs[0]} vs {runs[1]}", by="side")
-    assert write_archive(runs, archive := home / "my study.zip", asked) == []
+    archive = home / "my study.zip"
+    assert write_archive(runs, archive, asked) == []
     top, manifest = assert_runs_again(archive, tmp_path, {"qwen2": MODEL})
     assert len(manifest.runs) == 2 and len(manifest.run_commands) == 1
     inputs = {str(file.relative_to(top / "inputs")) for file in (top / "inputs").rglob("*.*")}
