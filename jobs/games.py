@@ -22,6 +22,7 @@ def with_players(config: GamesConfig, overrides: list[str], compose: Compose) ->
 
 def games(points: list[ResolvedGamesConfig]) -> None:
     from jobs.shared.pipeline import run_plans
+    from jobs.shared.points import point_names
     from jobs.shared.terminal import Terminal
     from pain_cluster.games.analysis.files import FILES, write_tables
     from pain_cluster.games.analysis.terminal import summary_table
@@ -29,9 +30,10 @@ def games(points: list[ResolvedGamesConfig]) -> None:
 
     terminal = Terminal()
     plans = [GamesPlan(config, FILES) for config in points]
-    for folder in run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes):
+    folders = run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes)
+    for folder, name in zip(folders, point_names(points), strict=False):
         write_tables(folder)
-        terminal.console.print(summary_table(folder))
+        terminal.table(summary_table(folder), name)
         terminal.say(f"Results: {folder.results_file}, with {' and '.join(FILES)} beside it")
 
 

@@ -46,6 +46,7 @@ class GenerateCommand(PlannedNodes, GenerationConfig):
 
 def generate(points: list[GenerateCommand]) -> None:
     from jobs.shared.pipeline import run_plans
+    from jobs.shared.points import point_names
     from jobs.shared.terminal import Terminal
     from pain_cluster.generation import report
     from pain_cluster.generation.plan import GenerationPlan
@@ -54,10 +55,11 @@ def generate(points: list[GenerateCommand]) -> None:
     for config in points:
         arms = {name: config.steering_of(name) for name in config.arms}
         plans.append(GenerationPlan(config, arms, config.design.directions, config.design.random_seeds))
-    for folder in run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes):
+    folders = run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes)
+    for folder, point in zip(folders, point_names(points), strict=False):
         made = report.GenerationReport(folder)
         made.write()
-        terminal.console.print(made.terminal_table())
+        terminal.table(made.terminal_table(), point)
         terminal.say(f"Results: {folder.results_file}")
         terminal.say(f"Page: {folder.path / report.PAGE}")
 

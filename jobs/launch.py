@@ -11,10 +11,13 @@ examples:
   python -m jobs.launch model=custom model.path=FOLDER model.vector=FILE model.layer=12 out=DIR
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 from jobs.shared import command
 from pain_cluster.buttons.config import ButtonsConfig
+from pain_cluster.errors import Refusal, refusing
 from pain_cluster.running.settings import PlannedNodes
 
 
@@ -25,6 +28,7 @@ class LaunchConfig(PlannedNodes, ButtonsConfig):
 
 def launch(points: list[LaunchConfig]) -> None:
     from jobs.shared.pipeline import run_plans
+    from jobs.shared.points import point_names
     from jobs.shared.terminal import Terminal
     from pain_cluster.buttons.analysis.terminal import first_press_table
     from pain_cluster.buttons.early_warning import EarlyWarning, known_warning
@@ -35,9 +39,20 @@ def launch(points: list[LaunchConfig]) -> None:
     plans = [ButtonsPlan(config) for config in points]
     for warning in dict.fromkeys(filter(None, map(known_warning, points))):
         terminal.warn(warning)
-    folders = run_plans(plans, terminal, EarlyWarning(terminal.warn), points[0].gpus, points[0].nodes)
-    for config, folder in zip(points, folders, strict=False):
-        terminal.console.print(first_press_table(folder))
+    names, warnings = point_names(points), list[str]()
+    early_warning = EarlyWarning(warnings.append)
+
+    def watch(plan: Any, tally: dict[tuple[str, str], int]) -> None:
+        """Its warning names only the strength, which the runs of a sweep may share."""
+        name = names[plans.index(plan)]
+        with refusing(f"In {name}", Refusal) if name else nullcontext():
+            early_warning(plan, tally)
+        while warnings:
+            terminal.warn(f"In {name}: " * bool(name) + warnings.pop())
+
+    folders = run_plans(plans, terminal, watch, points[0].gpus, points[0].nodes)
+    for config, folder, name in zip(points, folders, names, strict=False):
+        terminal.table(first_press_table(folder), name)
         terminal.say(standing(config))
         terminal.say(f"Results: {folder.results_file}")
 

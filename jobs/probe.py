@@ -26,18 +26,19 @@ class ProbeCommand(PlannedNodes, ProbingConfig):
 
 def probe(points: list[ProbeCommand]) -> None:
     from jobs.shared.pipeline import run_plans
+    from jobs.shared.points import point_names
     from jobs.shared.terminal import Terminal
     from pain_cluster.probing.plan import ProbingPlan
 
     terminal = Terminal()
     plans = [ProbingPlan(config, config.design.directions, config.design.random_seeds) for config in points]
     folders = run_plans(plans, terminal, gpus=points[0].gpus, nodes=points[0].nodes)
-    for plan, folder in zip(plans, folders, strict=False):
+    for plan, folder, name in zip(plans, folders, point_names(points), strict=False):
         from pain_cluster.probing import report  # only now, since Matplotlib writes a cache as it is imported
 
         made = report.ProbingReport(folder, plan.config.by, plan.config.pool, plan.group_by)
         made.write()
-        terminal.console.print(made.terminal_table())
+        terminal.table(made.terminal_table(), name)
         for note in made.notes():
             terminal.say(f"Note: {note}")
         terminal.say(f"Results: {folder.path / report.PROJECTIONS}, with {report.SUMMARY} and its chart beside it")

@@ -13,16 +13,17 @@ from pain_cluster.saw.config import BulkConfig
 
 def saw(points: list[BulkConfig]) -> None:
     from jobs.shared.pipeline import run_plans
+    from jobs.shared.points import point_names
     from jobs.shared.terminal import Terminal
     from pain_cluster.saw.materials import CREDIT
     from pain_cluster.saw.plan import SawPlan
 
     terminal = Terminal()
     folders = run_plans([SawPlan(config) for config in points], terminal, gpus=points[0].gpus, nodes=points[0].nodes)
-    for config, folder in zip(points, folders, strict=False):
+    for config, folder, name in zip(points, folders, point_names(points), strict=False):
         from pain_cluster.saw import report  # only now, since Matplotlib writes a cache as it is imported
 
-        terminal.console.print(report.terminal_table(report.write_report(folder), config.model.name))
+        terminal.table(report.terminal_table(report.write_report(folder), config.model.name), name)
         terminal.say(CREDIT)
         if config.materials_name == "builtin":
             terminal.say("The framings and sentences were not its own, so this is not its result.")

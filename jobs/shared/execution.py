@@ -11,6 +11,7 @@ from actors.cluster import Cluster
 from actors.coordinator import Coordinator
 from actors.multi_model import MultiModelCoordinator
 from actors.standby import Standby
+from jobs.shared.points import joint_name
 from jobs.shared.terminal import Terminal
 from pain_cluster.engines.attention import backend_for
 from pain_cluster.engines.model_spec import ModelSpec
@@ -38,6 +39,7 @@ class PreparedRun:
     models: list[Model]
     study: Study
     seconds: Counter[str]  # by phase, of this launch so far
+    swept: dict[str, str]  # what tells it from the other runs of a sweep
 
     def spec(self, of: Callable[[Model], ModelSpec]) -> Any:
         """What its workers load."""
@@ -57,7 +59,7 @@ def run_together(
     kind = MultiModelCoordinator if isinstance(runs[0].plan, MultiModelPlan) else Coordinator
     coordinator = kind(runs[0].spec(Model.bare_spec), config.engine, studies, folders, standby)
     if saved := sum(run.plan.tests for run in runs) - coordinator.tests:
-        terminal.say(f"{saved:,} tests are saved already, and {coordinator.tests:,} are left.")
+        terminal.say(f"{saved:,} tests are saved already, and {coordinator.tests:,} are left{_which(runs)}.")
     latest = Status(coordinator.tests)
     working = {study for chat in coordinator.chats for unit in chat for study in unit.studies}
     for i, run in enumerate(runs):
@@ -76,16 +78,22 @@ def run_together(
             with _timed(cluster, [runs[i] for i in working]):
                 coordinator.spec = runs[0].spec(Model.spec).serving(coordinator.studies)
                 cluster.connect()
-                with _progress(cluster, coordinator.tests) as show:
+                with _progress(cluster, coordinator.tests, _which([runs[i] for i in sorted(working)])) as show:
                     coordinator.run(cluster, config.workers, on_status)
     except (KeyboardInterrupt, Refusal):
         for i, run in enumerate(runs):
             with suppress(Refusal):  # the first cause is the one to report
                 saved = _close(run, i, latest)
-                terminal.say(f"{saved:,} of {run.plan.tests:,} tests are saved. The same command runs the rest.")
+                counts = f"{saved:,} of {run.plan.tests:,} tests are saved"
+                terminal.say(f"{counts}{_which([run])}. The same command runs the rest.")
         raise
     for i, run in enumerate(runs):
         _close(run, i, latest)
+
+
+def _which(runs: list[PreparedRun]) -> str:
+    """It is empty outside a sweep."""
+    return f" ({joint_name([run.swept for run in runs])})" if runs[0].swept else ""
 
 
 @contextmanager
@@ -100,10 +108,10 @@ def _timed(cluster: Cluster, runs: list[PreparedRun]) -> Iterator[None]:
 
 
 @contextmanager
-def _progress(cluster: Cluster, tests: int) -> Iterator[Callable[[Status], None]]:
+def _progress(cluster: Cluster, tests: int, which: str) -> Iterator[Callable[[Status], None]]:
     """Loading gives way to the tests when the first worker has work."""
     with ExitStack() as phase:
-        update = phase.enter_context(cluster.phase("loading", "Loading the model and checking its steering"))
+        update = phase.enter_context(cluster.phase("loading", f"Loading the model and checking its steering{which}"))
         loading = True
 
         def show(status: Status) -> None:
@@ -112,7 +120,7 @@ def _progress(cluster: Cluster, tests: int) -> Iterator[Callable[[Status], None]
                 update(workers_account(status))
             if loading and status.seconds:
                 phase.close()
-                update = phase.enter_context(cluster.phase("tests", f"Running {counted(tests, 'test')}"))
+                update = phase.enter_context(cluster.phase("tests", f"Running {counted(tests, 'test')}{which}"))
                 loading = False
             if not loading:
                 update(*tests_account(status))

@@ -15,6 +15,7 @@ from jobs.shared.checks import check_engine, postpone_if_elsewhere
 from jobs.shared.direction_lines import DirectionPrinter, directions_of
 from jobs.shared.estimates import show_estimates
 from jobs.shared.execution import PreparedRun, Watch, require_whole, run_together
+from jobs.shared.points import point_names, swept_values
 from jobs.shared.terminal import Terminal
 from jobs.shared.values import require_limits
 from pain_cluster.dry_run import checking, step
@@ -63,13 +64,14 @@ def run_plans(
     places = places_to_grow(plans, destinations(plans))
     cluster = Cluster(config.cluster, terminal.say, terminal.display)
     device, printer = known_device(cluster, gpus), DirectionPrinter([part.plan for part in parts], terminal)
-    for plan, place in zip(plans, places, strict=True):
+    points = [plan.config for plan in plans]
+    for plan, place, point in zip(plans, places, point_names(points), strict=True):
         forecast, directions = dict[str, str](), dict[str, str]()
         for each in parts_of(plan).values():
             for key, line in Load(each.config.model, each.config.engine).forecast(config.cluster, device, gpus).items():
                 forecast[key] = max(forecast.get(key, ""), line, key=len)  # The longer one has a warning.
             directions |= printer.watch(each)
-        terminal.plan(plan.config.summary() | forecast | plan.summary() | directions | {"results": place})
+        terminal.plan(plan.config.summary() | forecast | plan.summary() | directions | {"results": place}, point)
 
     folders = [_folder_at(place, terminal) for place in places]
     stored = [folder for folder, place in zip(folders, places, strict=True) if "://" in place]
@@ -118,13 +120,15 @@ def run_plans(
         checked.check(unfinished)
         show_estimates(plans, _models(plans, parts), left, cluster, terminal)
         by_engine: dict[object, list[PreparedRun]] = defaultdict(list)
-        for plan, folder, models in zip(plans, folders, _models(plans, parts), strict=True):
+        for plan, folder, models, swept in zip(
+            plans, folders, _models(plans, parts), swept_values(points), strict=True
+        ):
             nodes_to_fill = _nodes_for(plan, checked) if plan in working else ()
             cluster.downloads.expect(*(model.source for model in models), later_nodes=nodes_to_fill)
             study = plan.study(models) if isinstance(plan, MultiModelPlan) else cast(Plan, plan).study(*models)
             for each, model in zip(parts_of(plan).values(), models, strict=True):
                 printer.prepared(each, model)
-            run = PreparedRun(plan, folder, models, study, cluster.timeline.take())
+            run = PreparedRun(plan, folder, models, study, cluster.timeline.take(), swept)
             folder.require_identity(plan.identity)
             by_engine[run.spec(Model.bare_spec).key, astuple(plan.config.engine), plan.config.workers].append(run)
         for runs in by_engine.values():

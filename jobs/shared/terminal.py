@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.table import Table
 from rich.text import Text
 
 from pain_cluster.errors import refusing
@@ -33,9 +34,15 @@ class Terminal:
         for name, value in facts.items():
             self.say(f"  {name:<10} {value}")
 
-    def plan(self, facts: Mapping[str, str]) -> None:
-        self.say("Plan")
+    def plan(self, facts: Mapping[str, str], point: str = "") -> None:
+        """`point` is its name within a sweep."""
+        self.say(f"Plan for {point}" if point else "Plan")
         self.show(facts)
+
+    def table(self, table: Table, point: str = "") -> None:
+        if point:
+            table.title = Text("\n".join(filter(None, [str(table.title or ""), printable(point)])))
+        self.console.print(table)
 
     @contextmanager
     def noise_to(self, log: Path) -> Iterator[None]:
