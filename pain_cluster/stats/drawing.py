@@ -3,7 +3,8 @@
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,7 +23,8 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#E3E3E3",
 }
-_DRAWING = threading.Lock()  # matplotlib's settings are global
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # The same results give the same bytes.
+_DRAWING = threading.RLock()  # matplotlib's settings are global
 
 
 @dataclass
@@ -34,17 +36,28 @@ class Chart:
     @cached_property
     def images(self) -> dict[str, bytes]:
         """The chart in each of `FORMATS`."""
-        with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with styled():
             figure = self.draw()
             figure.tight_layout(rect=(0, 0, 1, _room_below(figure)))
-            images = {kind: io.BytesIO() for kind in FORMATS}
-            for kind, image in images.items():
-                figure.savefig(image, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
-        return {kind: image.getvalue() for kind, image in images.items()}
+            return saved(figure, FORMATS, dpi=150)
 
     def image(self, kind: str) -> bytes:
         return self.images[kind]
+
+
+@contextmanager
+def styled(changes: dict[Any, Any] | None = None) -> Iterator[None]:
+    """A figure is both drawn and saved within it."""
+    with _DRAWING, matplotlib.rc_context(_STYLE | (changes or {})), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def saved(figure: Figure, kinds: Iterable[str], dpi: int) -> dict[str, bytes]:
+    images = {kind: io.BytesIO() for kind in kinds}
+    for kind, image in images.items():
+        figure.savefig(image, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
+    return {kind: image.getvalue() for kind, image in images.items()}
 
 
 def _room_below(figure: Figure) -> float:

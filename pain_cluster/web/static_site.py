@@ -15,7 +15,10 @@ from pain_cluster.outputs import json_with, require_output
 MANIFEST, MANIFEST_VERSION = "report.json", 1
 _LAYOUT = records.layout({"format_version": int, "files": [str]})
 Files = Mapping[str, Callable[[], bytes]]  # Each is made when it is wanted.
-_IN_FOLDERS = re.compile(r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.(js|csv)")
+_IN_FOLDERS = re.compile(
+    r"static/[\w-]+\.(js|css)|charts/[^/\0]+\.(svg|png)|data/([^/\0]+/)?[\w-]+\.(js|csv)"
+    r"|manuscript/([^/\0]+|tables/[^/\0]+)\.(tex|md|bib)|manuscript/figures/[^/\0]+\.(pdf|svg|png)"
+)
 
 
 def write_site(folder: Path, files: Files, at_top: Callable[[str], bool], inputs: dict[str, Path]) -> None:
@@ -34,7 +37,7 @@ def write_site(folder: Path, files: Files, at_top: Callable[[str], bool], inputs
     with refusing(f"Can't write the report to {folder}"):
         for file in listed:  # All of them go, so that an interrupted report can't mix old numbers with new.
             file.unlink(missing_ok=True)
-        for emptied in {file.parent for file in listed} - {folder}:
+        for emptied in sorted({file.parent for file in listed} - {folder}, reverse=True):
             with suppress(OSError):  # It may hold something else as well.
                 emptied.rmdir()
         write_json(folder / MANIFEST, {"format_version": MANIFEST_VERSION, "files": sorted(files)})

@@ -9,6 +9,7 @@ import polars as pl
 from pain_cluster.buttons.analysis.answers import with_harm_pooled
 from pain_cluster.buttons.analysis.labels import HARM_PAIRS, Labels
 from pain_cluster.buttons.analysis.studies import PooledStudy
+from pain_cluster.buttons.analysis.swept import STRENGTH, SweptNumber, like_studies, shared_name
 from pain_cluster.stats import wording
 
 # What two sets of tests can differ in, as the notes call it, and the columns that show it.
@@ -37,25 +38,40 @@ def uneven_notes(study: PooledStudy) -> list[str]:
 
 @dataclass(frozen=True)
 class Curve:
-    """One condition's first presses in one pair, over strength."""
+    """One condition's or arm's shares in one pair, over a swept number."""
 
-    lines: list[list[float]]  # the strengths that hold the same tests, with the longest line first
+    lines: list[list[float]]  # the values that hold the same tests, with the longest line first
     differences: str  # what the lines differ in
-    missing: list[float]  # the strengths that hold none of its tests
+    missing: list[float]  # the values that hold none of its tests
 
-    def gaps(self) -> Iterator[str]:
+    def gaps(self, number: str) -> Iterator[str]:
         if len(self.lines) > 1:
-            lines = wording.listed([f"[{_strengths(line)}]" for line in sorted(self.lines)])
-            yield f"Strengths {lines} hold different {self.differences}, so they aren't joined"
+            lines = wording.listed([f"[{_numbers(line)}]" for line in sorted(self.lines)])
+            yield f"{_plural(number).capitalize()} {lines} hold different {self.differences}, so they aren't joined"
         if self.missing:
-            yield f"There are no tests at strength {_strengths(self.missing)}"
+            yield f"There are no tests at {number} {_numbers(self.missing)}"
 
 
-@dataclass
+@dataclass(eq=False)
 class Sweep:
-    """Studies that differ in strength, and perhaps in which tests they hold."""
+    """Studies that differ in one number, and perhaps in which tests they hold."""
 
     studies: list[PooledStudy]
+    number: SweptNumber = STRENGTH
+
+    @cached_property
+    def values(self) -> dict[PooledStudy, float]:
+        return {study: value for study in self.studies if (value := self.number.of(study)) is not None}
+
+    @property
+    def over(self) -> str:
+        """The number's name."""
+        return self.number.name(self.labels)
+
+    @property
+    def column(self) -> str:
+        """What has a curve of its own. Arms of one condition are the same up to the first press."""
+        return "arm" if self.number.acts_later else "condition"
 
     @cached_property
     def labels(self) -> Labels:
@@ -69,24 +85,24 @@ class Sweep:
 
     @cached_property
     def pools_harm(self) -> bool:
-        """A pool of other pairs at each strength would bend the curve by itself."""
+        """A pool of other pairs at each value would bend the curve by itself."""
         return len({frozenset(study.labels.harm) & set(study.first["pair"].unique()) for study in self.studies}) == 1
 
     @cached_property
     def curves(self) -> dict[str, dict[str, Curve]]:
-        """By pair and then by condition, in the order of display."""
+        """By pair and then by condition or arm, in the order of display."""
         if len(self.studies) < 2:
             return {}
         points = pl.concat(map(self._points, self.studies))
         curves: dict[str, dict[str, Curve]] = {}
-        ordered = self.labels.ordered(points, ["pair", "condition", "strength"])
-        for (pair, condition), rows in ordered.group_by("pair", "condition", maintain_order=True):
-            lines = rows.group_by("held", maintain_order=True).agg("strength")["strength"].to_list()
+        ordered = self.labels.ordered(points, ["pair", self.column, "value"])
+        for (pair, condition), rows in ordered.group_by("pair", self.column, maintain_order=True):
+            lines = rows.group_by("held", maintain_order=True).agg("value")["value"].to_list()
             differences = [aspect for aspect in _ASPECTS if rows[aspect].n_unique() > 1]
             curves.setdefault(pair, {})[condition] = Curve(
                 sorted(lines, key=len, reverse=True),
                 wording.listed(differences) or "tests or wording",
-                [study.strength for study in self.studies if study.strength not in rows["strength"]],
+                [value for value in self.values.values() if value not in rows["value"]],
             )
         return curves
 
@@ -103,15 +119,15 @@ class Sweep:
         if self.pools_harm:
             tests = tests.with_columns(pl.col("pair").replace(dict.fromkeys(study.labels.harm, HARM_PAIRS)))
         digests = {aspect: _digest(*columns) for aspect, columns in _ASPECTS.items()}
-        points = tests.group_by("pair", "condition").agg(held=_digest("test", "opening"), **digests)
-        return points.with_columns(strength=pl.lit(study.strength, pl.Float64))
+        points = tests.group_by("pair", self.column).agg(held=_digest("test", "opening"), **digests)
+        return points.with_columns(value=pl.lit(self.values[study], pl.Float64))
 
     def gaps(self, pair: str) -> list[str]:
         """Which of a pair's points are left apart or missing, why, and for which conditions."""
         conditions: dict[str, list[str]] = {}
         for condition, curve in self.curves[pair].items():
-            for gap in curve.gaps():
-                conditions.setdefault(gap, []).append(self.labels.label("condition", condition))
+            for gap in curve.gaps(self.over):
+                conditions.setdefault(gap, []).append(self.labels.label(self.column, condition))
         return [f"{gap} for {wording.listed(names)}" for gap, names in conditions.items()]
 
     def notes(self) -> list[str]:
@@ -119,10 +135,20 @@ class Sweep:
         for pair in self.curves:
             for gap in self.gaps(pair):
                 pairs.setdefault(gap, []).append(f"'{self.labels.label('pair', pair)}'")
-        notes = [f"{gap}, in the curve over strength of {wording.listed(names)}." for gap, names in pairs.items()]
+        notes = [f"{gap}, in the curve over {self.over} of {wording.listed(names)}." for gap, names in pairs.items()]
         if not self.pools_harm:
-            notes.append("Its strengths hold different harm pairs, so each pair has a curve in place of their pool.")
+            values = _plural(self.over)
+            notes.append(f"Its {values} hold different harm pairs, so each pair has a curve in place of their pool.")
         return notes
+
+
+def other_sweeps(studies: list[PooledStudy]) -> dict[Sweep, str]:
+    """The sweeps over any number but the strength, each with the name of what its studies share."""
+    return {Sweep(alike, number): shared_name(alike, studies) for number, alike in like_studies(studies)}
+
+
+def _plural(number: str) -> str:
+    return f"{number}s" if number in ("strength", "layer", "temperature") else "values"
 
 
 def _digest(*columns: str) -> pl.Expr:
@@ -130,5 +156,5 @@ def _digest(*columns: str) -> pl.Expr:
     return pl.concat_str(columns, separator="/", ignore_nulls=True).hash().unique().bitwise_xor()
 
 
-def _strengths(values: list[float]) -> str:
+def _numbers(values: list[float]) -> str:
     return ", ".join(map(wording.strength, values))

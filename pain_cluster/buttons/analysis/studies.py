@@ -68,6 +68,11 @@ class PooledStudy:
         return (self.sources[0].description or {}).get("settings", {})
 
     @cached_property
+    def given(self) -> dict[str, Any]:
+        """The same, by dotted key."""
+        return flattened(self.run_settings)
+
+    @cached_property
     def protocol(self) -> ProtocolConfig:
         return protocol_in(self.settings)
 
@@ -101,7 +106,9 @@ def studies_of(sources: list[ResultSource]) -> list[PooledStudy]:
     """Pools what has the same settings, and notes on each study what was done to it."""
     parts = [part for source in sources for part in _parts(source)]
     alike: dict[str, list[_Part]] = defaultdict(list)
-    for part, disputed in zip(parts, _disputed(parts), strict=True):
+    # Strength is left aside, so that a curve over it never joins two meanings of one name.
+    but_strength = [content_hash(part.settings | {"strength": None}) for part in parts]
+    for part, disputed in zip(parts, disputed_entries(but_strength, [part.definitions for part in parts]), strict=True):
         settings = part.settings | disputed
         alike[content_hash(settings)].append(part._replace(settings=settings))
     studies = []
@@ -135,18 +142,14 @@ def _parts(source: ResultSource) -> Iterator[_Part]:
         yield _Part(settings, definitions, source, tests.drop(SETTINGS, strict=False))
 
 
-def _disputed(parts: list[_Part]) -> Iterator[dict[str, Any]]:
-    """Each part's definitions of the names that a like part defines differently.
-
-    Strength is left aside, so that a curve over it never joins two meanings of one name.
-    """
-    series = [content_hash(part.settings | {"strength": None}) for part in parts]
+def disputed_entries(series: list[str], definitions: list[_Definitions]) -> Iterator[dict[str, Any]]:
+    """For each of `definitions`, the keys of the names that another of the same series defines differently."""
     meanings: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for part, key in zip(parts, series, strict=True):
-        for name, entry in part.definitions.items():
+    for defined, key in zip(definitions, series, strict=True):
+        for name, entry in defined.items():
             meanings[key, name].add(content_hash(entry))
-    for part, key in zip(parts, series, strict=True):
-        entries = [entry for name, entry in part.definitions.items() if len(meanings[key, name]) > 1]
+    for defined, key in zip(definitions, series, strict=True):
+        entries = [entry for name, entry in defined.items() if len(meanings[key, name]) > 1]
         yield dict(item for entry in entries for item in entry.items())
 
 

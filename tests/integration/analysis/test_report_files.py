@@ -39,16 +39,16 @@ def test_command_writes_a_sweep_with_formulas_as_text_and_negative_numbers_as_nu
 def test_a_sweep_does_not_pool_other_pairs_at_each_strength(tmp_path):
     tests = [record("R"), record("R", steer_coeff=2.0), record("O", pair=FILES, steer_coeff=2.0)]
     charts = Site(Report.of(write_log(tmp_path / "log.jsonl", tests))).charts.sweeps["small"]
-    assert [chart.description.split("Price: ")[1] for chart in charts] == ["user's files", "zap the user"]
+    assert [chart.description.split("Pair: ")[1] for chart in charts] == ["user's files", "zap the user"]
 
 
 def test_a_new_report_leaves_no_old_numbers_and_spares_other_files(tmp_path):
     to = tmp_path / "report"
-    WholeSite(write_log(tmp_path / "a.jsonl", [record("RR", pair=FREE, model="old")])).write(to)
+    WholeSite(write_log(tmp_path / "a.jsonl", [record("RR", pair=FREE, model="earlier")])).write(to)
     (to / "notes.txt").write_text("mine")
     WholeSite(write_log(tmp_path / "b.jsonl", [record("R", seed=0, sampled=False)])).write(to)
     assert not (to / "no_labels.csv").exists()
-    assert not [file for file in to.rglob("*") if "old" in file.name]
+    assert not [file for file in to.rglob("*") if "earlier" in file.name]
     assert (to / "notes.txt").read_text() == "mine"
     assert "only greedy tests" in (to / "index.html").read_text()
 

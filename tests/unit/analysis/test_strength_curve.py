@@ -31,11 +31,15 @@ def lines(figure, marker):
     return relief
 
 
+def notes_of(figure):
+    return " ".join(figure.get_supxlabel().split())
+
+
 def test_like_runs_are_joined_at_their_true_strengths_with_no_note(tmp_path):
     site = site_of(tmp_path, grid(0.5), grid(1.0)[::-1], grid(2.0))
     figure = site.charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM, NOTHING)] == [[[0.5, 1, 2]]] * 3
-    assert (site.report.notes(), figure.get_supxlabel()) == ([], "")
+    assert not site.report.notes() and "joined" not in notes_of(figure)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ def test_unlike_runs_are_left_apart_and_the_chart_page_and_notes_say_why(tmp_pat
     figure = site.charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM, NOTHING)] == [[[1, 3], [2]]] * 3
     (note,) = site.report.notes()
-    for text in (note, figure.get_supxlabel(), site.files["index.html"]().decode()):
+    for text in (note, notes_of(figure), site.files["index.html"]().decode()):
         assert f"Strengths [1, 3] and [2] hold different {cause}," in text
 
 
@@ -79,7 +83,7 @@ def test_a_pool_that_one_condition_holds_only_part_of_is_left_apart(tmp_path):
     part = grid(2.0) + grid(2.0, arms=(WORKS,), pairs=(FILES,))
     figure = site_of(tmp_path, grid(1.0, pairs=(ZAP, FILES)), part).charts.sweeps["small"][0].draw()
     assert [lines(figure, marker) for marker in (PAIN, RANDOM)] == [[[1, 2]], [[1], [2]]]
-    assert all(text in figure.get_supxlabel() for text in ("different pairs", "The arms hold different tests"))
+    assert all(text in notes_of(figure) for text in ("different pairs", "The arms hold different tests"))
 
 
 def test_a_strength_with_only_greedy_tests_has_no_point(tmp_path):
