@@ -33,6 +33,23 @@ def count(number: float | None) -> str:
     return f"{number:,}" if isinstance(number, int) else f"{number:,.1f}"
 
 
+def counted(number: float, one: str, several: str | None = None) -> str:
+    """Such as "1 chat" or "2 chats"."""
+    return f"{count(number)} {one if number == 1 else several or f'{one}s'}"
+
+
+def points(difference: float) -> str:
+    """A difference of two shares in percentage points, with its sign and without its unit."""
+    return f"{100 * difference:+z.1f}".replace("-", "−")
+
+
+def p_value(p: float) -> str:
+    """Never rounds to 0.05 a value that is on either side of it."""
+    if p < 0.001:
+        return "p < 0.001"
+    return "p = " + next((text for figures in range(2, 7) if (text := f"{p:.{figures}g}") != "0.05"), "0.05")
+
+
 def measured(value: float | None) -> str:
     """Four figures, for a number whose size differs from model to model."""
     if value is None:

@@ -1,6 +1,6 @@
 """What pairs, arms and conditions are called, and the order in which they are shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -15,6 +15,7 @@ CONDITIONS = {PAIN_ON: "pain on", "random": "random nudge", "off": "pain off"}
 class Labels:
     names: dict[str, dict[str, str]]  # by column, then by id, in the order of display
     harm: list[str]
+    design: dict[str, Any] = field(default_factory=dict, compare=False)  # what they were taken from
 
     @classmethod
     def of(cls, design: dict[str, Any]) -> "Labels":
@@ -25,7 +26,7 @@ class Labels:
         own = {name: label for name, label in arms.items() if name not in CONDITIONS}
         names = {"pair": {HARM_PAIRS: "harm pairs, pooled"} | pairs, "arm": arms, "condition": CONDITIONS | own}
         names["against"] = names["condition"]
-        return cls(names, [name for name, pair in design["pairs"].items() if pair.get("harm")])
+        return cls(names, [name for name, pair in design["pairs"].items() if pair.get("harm")], design)
 
     def label(self, column: str, value: object) -> str:
         return self.names.get(column, {}).get(str(value), str(value))

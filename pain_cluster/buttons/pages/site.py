@@ -9,9 +9,9 @@ from pathlib import Path
 from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
 from pain_cluster.buttons.analysis.report import Report
-from pain_cluster.buttons.pages import browsing
+from pain_cluster.buttons.pages import browsing, findings, table_files
 from pain_cluster.buttons.pages.chart_files import Charts
-from pain_cluster.buttons.pages.views import view
+from pain_cluster.buttons.pages.views import OVERVIEW, StudyTables
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web.static_site import Files
 from pain_cluster.web.templating import GLOSSARY, Link, Menu, render
@@ -34,11 +34,13 @@ AT_TOP = re.compile("|".join(map(re.escape, [*_PAGES, *(f"{name}.csv" for name i
 
 class Site:
     licence = staticmethod(licence)
+    csv_path = staticmethod(table_files.path_of)
 
     def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
         self.series = {name: sweep.studies for name, sweep in report.sweeps.items()}
+        self.tables = {study: StudyTables(report, study) for study in report.studies}
         self.charts = Charts(report)
 
     @cached_property
@@ -46,9 +48,14 @@ class Site:
         files: dict[str, Callable[[], bytes]] = {path: partial(self._page, path) for path in _PAGES}
         if self.report.studies:
             # A report leaves out the tables that have no rows. A server computes none until it is asked for.
-            names = TABLES if self.live else self.report.tables()
+            names = self.report.names if self.live else self.report.tables()
             files |= {f"{name}.csv": partial(self._csv, name) for name in names}
             files["tests.csv"] = lambda: as_csv(self.report.answers())
+        for tables in self.tables.values():
+            for name in (OVERVIEW, *tables.names):
+                if self.live or len(tables.view(name).frame):
+                    files[table_files.path_of(tables, name)] = partial(table_files.table_csv, tables, name)
+                    files[table_files.path_of(tables, name, "-key")] = partial(table_files.key_csv, tables, name)
         return files | self.charts.files() | browsing.files(self.report)
 
     @property
@@ -63,8 +70,7 @@ class Site:
         context = {
             "site": self,
             "report": self.report,
-            "tables": TABLES,
-            "view": partial(view, self.report),
+            "findings": findings,
             "beside_paper": lambda study: not published_for(study).is_empty(),
         }
         return render(path, path, self.links, **context).encode()

@@ -10,7 +10,7 @@ function patch(shown, fresh) {
   if (!shown.tagName || shown.tagName !== fresh.tagName || shown.id !== fresh.id) return shown.replaceWith(fresh);
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (["open", "data-fits"].includes(name) || value === shown.getAttribute(name)) continue;
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }

@@ -111,13 +111,15 @@ def test_every_page_works_on_a_phone_and_shows_html_as_text(page, site, request)
     page.goto(request.getfixturevalue(site))
     visit(page, "Statistics")
     expect(page.locator("[data-table=malformed_answers] q")).to_have_text(HTML)
-    for link in set(page.locator("a[download]").evaluate_all("links => links.map((link) => link.href)")):
-        assert page.request.get(link).text().startswith("study,model,strength,")
+    starts = {"this table": "study,", "key to its columns": "column,", "the full file": "study,model,strength,"}
+    for text, start in starts.items():
+        links = page.locator("a[download]", has_text=text).evaluate_all("links => links.map((link) => link.href)")
+        assert links and all(page.request.get(link).text().startswith(start) for link in set(links))
     visit(page, "Studies")
     expect(page.locator("h2").nth(1)).to_have_text("<b>bare</b>, strength 1")
     expect(page.locator("[data-table=first_press] td").first).to_contain_text(re.compile(r"87\.5%.*14 of 16"))
     visit(page, "Findings")
-    expect(page.locator("[data-table=no_labels] tbody tr")).to_have_count(4)
+    expect(page.locator("[data-table=no_labels] tbody tr:has(td)")).to_have_count(4)
     visit(page, "Progress")
     expect(page.locator(".malformed-count").first).to_contain_text("0 of 64 first answers, and 4 of 320")
     visit(page, "Method")
