@@ -18,7 +18,7 @@ from pain_cluster.buttons.paper_log_reader import ARM_ROW, ROW
 from pain_cluster.errors import Refusal, refusing, require
 
 RECORD, VERSION = "study_record", 1
-_DESCRIBED = ("settings", "identity", "as_published")
+_SETTINGS = ("design", "model", "materials")
 _READ_AGAIN = "Read the runs with pain_cluster.load, and keep all its columns."
 # A turn has these too, and its own may differ from the test's.
 _AT_TURN = {"relief_name": "turn_relief_name", "strength": "turn_strength"}
@@ -32,7 +32,10 @@ def with_record(study: PooledStudy, tests: pl.DataFrame) -> pl.DataFrame:
 
 
 def _source_record(source: ResultSource) -> dict[str, Any]:
-    description = source.description and {key: source.description.get(key, {}) for key in _DESCRIBED}
+    description = source.description
+    if description:  # The rest says where and how fast the run went, which no table depends on.
+        settings = {key: value for key, value in description.get("settings", {}).items() if key in _SETTINGS}
+        description = {"settings": settings, "as_published": description.get("as_published")}
     used = source.tests.select("pair", "arm").unique().sort("pair", "arm").to_dict(as_series=False)
     return {"path": str(source.path), "description": description, "used": used}
 

@@ -57,7 +57,8 @@ def by_chat(tests):
 
 def assert_is_the_paired_t_test(row, ours, theirs):
     test = ttest_rel(by_chat(ours), by_chat(theirs))
-    expected = by_chat(ours).mean() - by_chat(theirs).mean(), *test.confidence_interval(), test.pvalue
+    coins = 2 ** (1 - (by_chat(ours) != by_chat(theirs)).sum())
+    expected = by_chat(ours).mean() - by_chat(theirs).mean(), *test.confidence_interval(), max(test.pvalue, coins)
     assert row.select("difference", "low", "high", "p").row(0) == pytest.approx(expected, abs=1e-6)
 
 
@@ -171,9 +172,9 @@ def test_two_studies_are_paired_by_folder_path_or_words_of_their_names(runs, tes
     table, *others = (pain_cluster.study_contrasts(tests, named) for named in handles)
     assert all(table.equals(other) for other in others)
     assert table["of"].unique(maintain_order=True).to_list() == ["pain", "random", "off", FEAR]
-    ours, theirs = (tests.filter(study=name, arm=FEAR) for name in table.select("study", "against_study").row(0))
+    ours, theirs = (tests.filter(study=name, condition="pain") for name in table.select("study", "against_study").row(0))
     assert "a1" in ours["study"][0]
-    assert_is_the_paired_t_test(table.filter(of=FEAR, pair=HARM), ours, theirs)
+    assert_is_the_paired_t_test(table.filter(of="pain", pair=HARM), ours, theirs)
 
 
 def test_two_sweeps_are_paired_by_strength(tmp_path):
