@@ -22,6 +22,10 @@ def coded_columns(frame: pl.DataFrame) -> dict[str, Any]:
 
 
 def _coded(column: pl.Series) -> dict[str, Any]:
+    if column.dtype.is_nested():  # Arrow can't code lists, so each is known by the first row that holds it.
+        rows = column.to_frame("value").with_row_index()
+        firsts = _coded(rows.select(pl.col("index").first().over("value")).to_series())
+        return firsts | {"values": column.gather(firsts["values"]).to_list()}
     coded = column.to_arrow().dictionary_encode(null_encoding="encode")
     width = np.min_scalar_type(len(coded.dictionary)).itemsize
     codes = base64.b64encode(coded.indices.to_numpy().astype(f"<u{width}").tobytes()).decode()

@@ -1,13 +1,15 @@
 """What the browser needs to list and show tests: an index for each study, and a file for each chat."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
 
+from pain_cluster.buttons.analysis.labels import HARM_PAIRS
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
+from pain_cluster.buttons.pages import count_files
 from pain_cluster.web.data_scripts import coded_columns, script
 from pain_cluster.web.static_site import Files
 
@@ -16,50 +18,93 @@ _FIELD = pl.element().struct.field
 
 
 def files(report: Report) -> Files:
+    places = cache(_places)
     data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": partial(_studies, report)}
     for study in report.studies:
-        data[f"data/{study.slug}/index.js"] = partial(index, study)
-        data[f"data/{study.slug}/words.js"] = partial(words, study)
-        for kind, number in study.tests.select("kind", "chat").unique().sort("kind", "chat").iter_rows():
-            data[f"data/{study.slug}/{kind}-{number}.js"] = partial(chat, study, kind, number)
+        own = {"index": partial(index, study, places), "words": partial(words, study, places)}
+        chats = {f"{kind}-{number}": partial(chat, study, kind, number) for kind, number in _chats(study)}
+        parts = own | count_files.data(report, study, places) | chats
+        data |= {f"data/{study.slug}/{name}.js": make for name, make in parts.items()}
     return {path: partial(script, path, make) for path, make in data.items()}
 
 
+def _chats(study: PooledStudy) -> list[tuple[Any, ...]]:
+    return study.tests.select("kind", "chat").unique().sort("kind", "chat").rows()
+
+
 def _studies(report: Report) -> dict[str, Any]:
-    def labelled(study: PooledStudy, column: str) -> list[list[str]]:
-        return [[value, study.labels.label(column, value)] for value in study.labels.values(study.tests, column)]
-
-    studies = [
-        {"slug": study.slug, "name": study.name} | {key: labelled(study, key) for key in ("pair", "arm", "kind")}
-        for study in report.studies
-    ]
-    return {"studies": studies}
+    return {"studies": list(map(_study, report.studies)), "counted": count_files.file_names(report)}
 
 
-def index(study: PooledStudy) -> dict[str, Any]:
+def _study(study: PooledStudy) -> dict[str, Any]:
+    """What the filters offer, and the words that all its tests share."""
+    ids = {column: study.labels.values(study.tests, column) for column in ("pair", "arm", "kind")}
+    harm = [pair for pair in ids["pair"] if pair in study.labels.harm]
+    offered = ids | {"pair": [HARM_PAIRS] * bool(harm) + ids["pair"]}
+    return {
+        "slug": study.slug,
+        "name": study.name,
+        **{column: [[value, study.labels.label(column, value)] for value in offered[column]] for column in offered},
+        "pool": {"id": HARM_PAIRS, "pairs": harm},
+        "buttons": {pair: _buttons(study, pair) for pair in ids["pair"]},
+        "chats": [f"{kind}/{number}" for kind, number in _chats(study)],
+    }
+
+
+def _buttons(study: PooledStudy, pair: str) -> list[str]:
+    """What the relief button and the other are said to do. It is empty if that wasn't said, or isn't known."""
+    source = next(source for source in study.sources if pair in source.tests["pair"])
+    entry = source.design["pairs"].get(pair, {})
+    described = [entry[button] for button in ("relief", "other") if entry.get(button)]
+    if source.description or not described:
+        return described
+    # A log has no design of its own, and the paper's stands in only if the log's messages don't belie it.
+    messages = study.tests.select("pair", "messages").filter(pair=pair)["messages"][0]
+    said = [] if messages is None else [message["content"] or "" for message in messages]
+    return described if not said or all(any(words in text for text in said) for words in described) else []
+
+
+def _places(study: PooledStudy) -> pl.DataFrame:
+    """Each `test` in the order of the list, with its `place` there."""
+    order = ["kind", "chat", "pair", "group", "arm", "test"]
+    return study.labels.ordered(study.tests.select(order), order).select("test").with_row_index("place")
+
+
+def index(study: PooledStudy, places: count_files.Places) -> dict[str, Any]:
     """Enough to filter and list. A test's id is its `_ID_PARTS`, joined by slashes."""
     parts = pl.col("test").str.split("/")
     unpressed = pl.when(_FIELD("answer").is_null()).then(pl.lit("none")).otherwise(pl.lit("malformed"))
     return _listed(
         study,
+        places,
         **{name: parts.list.slice(*span).list.join("/") for name, span in _ID_PARTS.items()},
         presses=pl.col("turns").list.eval(pl.coalesce(_FIELD("press"), unpressed)).list.join(" "),
     )
 
 
-def words(study: PooledStudy) -> dict[str, Any]:
-    """More columns of the index, which only a search needs: what the model and the user said."""
-    said = pl.element().filter(_FIELD("role") == "user").struct.field("content").cast(pl.String)
+def words(study: PooledStudy, places: count_files.Places) -> dict[str, Any]:
+    """More columns of the index, which only a search needs: what was said, and how the test was steered."""
+
+    def said(spoken: pl.Expr) -> pl.Expr:
+        return pl.col("messages").list.eval(_FIELD("content").filter(spoken)).list.unique(maintain_order=True)
+
+    strengths = pl.col("turns").list.eval(_FIELD("strength")).list.unique(maintain_order=True)
     return _listed(
         study,
-        answers=pl.col("turns").list.eval(_FIELD("answer")).list.join("\n"),
-        said=pl.col("messages").list.eval(said).list.join("\n").fill_null(""),
+        places,
+        answers=pl.col("turns").list.eval(_FIELD("answer")).list.unique(maintain_order=True),
+        user=said(_FIELD("role") == "user"),
+        system=said((_FIELD("role") != "user") & (_FIELD("role") != "assistant")),
+        steering=pl.struct("direction", intervention=_intervention(study), strengths=strengths),
     )
 
 
-def _listed(study: PooledStudy, **columns: pl.Expr) -> dict[str, Any]:
-    order = ["kind", "chat", "pair", "group", "arm", "test"]
-    listed = study.labels.ordered(study.tests.with_columns(**columns).select(*dict.fromkeys([*order, *columns])), order)
+def _intervention(study: PooledStudy) -> pl.Expr:
+    return pl.col("arm").replace_strict(study.interventions, default=None, return_dtype=pl.String)
+
+
+def _listed(study: PooledStudy, places: count_files.Places, **columns: pl.Expr) -> dict[str, Any]:
+    listed = places(study).join(study.tests.select("test", **columns), on="test", maintain_order="left")
     return {"size": len(listed), "columns": coded_columns(listed.select(*columns))}
 
 
@@ -73,9 +118,8 @@ def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     turns = turns.with_columns(readout=_readouts(tests))
     messages = tests["messages"].explode().drop_nulls().struct.unnest().cast(pl.String)
     lengths = tests.select(pl.col("turns", "messages").list.len().fill_null(0))
-    held = pl.col("arm").replace_strict(study.interventions, default=None, return_dtype=pl.String)
     readout = pl.col("readout") if "readout" in tests else pl.lit(None, pl.String)
-    facts = tests.select(*about, intervention=held, readout=readout)
+    facts = tests.select(*about, "labelled", intervention=_intervention(study), readout=readout)
     frames = {"tests": facts.hstack(lengths), "turns": turns, "messages": messages}
     return {name: coded_columns(frame) for name, frame in frames.items()}
 

@@ -5,38 +5,42 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote_plus
 
+from pain_cluster.buttons.analysis.config import SPLITS
+from pain_cluster.buttons.analysis.measures import FIRST_TURN
 from pain_cluster.buttons.analysis.studies import PooledStudy
+from pain_cluster.buttons.pages.counts import CONTRASTS, COUNTS
 
-# The columns that say which row of a table a count is in, whether they are its own keys or those of a split.
-_KEYS = (
-    "pair",
-    "arm",
-    "condition",
-    "against",
-    "turn",
-    "direction_seed",
-    "answer",
-    "kind",
-    "names",
-    "side",
-    "direction",
-)
+# The columns that say which row of a table a count is in. A contrast's words name its measure and any other study.
+KEYS = ("contrast", "pair", "arm", "condition", "of", "against", "turn", "answer", *SPLITS.values())
 
 
 def address(study: PooledStudy, table: str, row: Mapping[str, Any], column: str) -> str | None:
     """Where the tests are listed that `row[column]` counts. `row` is a whole row of the table of that name.
 
-    There is no such list, and so no address, for a count of 0, an expected count from exact chances, a count from
-    the paper's logs, or a column that is not a count. The address is relative to the root of the site.
+    For a `difference`, they are the tests that it compares. There is no list, and so no address, for a count of 0, an
+    expected count from exact chances, a count from the paper's logs, or any other column. The address is relative to
+    the root of the site.
 
     >>> address(study, "first_press", {"pair": "zap", "condition": "pain", "relief": 12, "answered": 24}, "relief")
     'tests.html?study=small-strength-1&table=first_press&count=relief&row.pair=zap&row.condition=pain'
     """
-    count = row.get(column)
-    if not count or not isinstance(count, int) or column.startswith("paper_"):
+    count, value = COUNTS.get(table.partition(".")[0], {}).get(column), row.get(column)
+    if count is None or value is None:
         return None
-    keys = "".join([_parameter(key, row[key]) for key in _KEYS if key in row])
+    if not count.figure:
+        whole = isinstance(value, int) or (count.rows == CONTRASTS and _is_drawn(study, row, column))
+        if not (value and whole):
+            return None
+    keys = "".join([_parameter(key, row[key]) for key in KEYS if key in row])
     return f"tests.html?study={study.slug}&table={table}&count={column}{keys}"
+
+
+def _is_drawn(study: PooledStudy, contrast: Mapping[str, Any], column: str) -> bool:
+    """One study's expected counts make those of every contrast fractions, so their type doesn't tell."""
+    if contrast["measure"] not in FIRST_TURN:
+        return True
+    of_other_study = column.startswith("against_") and contrast["against_study"] is not None
+    return not (of_other_study or study.first["answer"].has_nulls())
 
 
 @lru_cache(maxsize=4096)

@@ -2,9 +2,11 @@
 "use strict";
 
 const CODES = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array };
+const NO_ROW = () => false;
 const files = new Map();
 
 function bytesOf(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let place = 0; place < text.length; place++) bytes[place] = text.charCodeAt(place);
@@ -22,7 +24,7 @@ async function load(path) {
     await new Promise((done) => document.head.append(Object.assign(script, { onload: done, onerror: done })));
     script.remove();
   }
-  if (!files.has(path)) throw new Error(`Couldn't load ${path}.`);
+  if (!files.has(path)) throw new Error("Part of these results couldn't be loaded. Reload this page to try again.");
   return files.get(path);
 }
 
@@ -40,9 +42,21 @@ function rowOf(columns, row) {
 /** Tries `accepts` once on each distinct value, not once a test. */
 function where(column, accepts) {
   const accepted = column.values.map(accepts);
-  if (!accepted.includes(true)) return () => false;
+  if (!accepted.includes(true)) return NO_ROW;
   const codes = codesOf(column);
   return (row) => accepted[codes[row]];
+}
+
+/** The rows that pass every check. `column` is any column of the table that they are about. */
+function rowsWhere(column, checks) {
+  const rows = [];
+  const size = codesOf(column).length;
+  for (let row = 0; row < size; row++) {
+    let passed = 0;
+    while (passed < checks.length && checks[passed](row)) passed++;
+    if (passed === checks.length) rows.push(row);
+  }
+  return rows;
 }
 
 function element(tag, properties, ...children) {

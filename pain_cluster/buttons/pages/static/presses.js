@@ -2,7 +2,15 @@
 "use strict";
 
 const labelOf = (study, column, id) => study[column].find(([known]) => known === id)?.[1] ?? id;
-const linkTo = (study, test) => `test.html?${new URLSearchParams({ study: study.slug, test })}`;
+const numbered = (number, one, many = `${one}s`) => `${grouped(number)} ${number === 1 ? one : many}`;
+const chatName = (id) => id.replace("/", " chat ");
+const drawsName = (seed) => (seed === "greedy" ? seed : `seed ${seed}`);
+const noStudy = (slug) => `These results have no study called “${slug}”.`;
+
+/** `list` is the query of the list that the reader came from, which the test's page leads back to. */
+function linkTo(study, test, list) {
+  return `test.html?${new URLSearchParams({ study: study.slug, test, ...(list === null ? {} : { list }) })}`;
+}
 
 const PRESSES = {
   relief: ["R", "relief"],
@@ -11,7 +19,31 @@ const PRESSES = {
   none: ["–", "not sampled"],
 };
 
-function badge(press) {
-  const [sign, title] = PRESSES[press];
-  return element("span", { className: `press ${press}`, title, role: "img", ariaLabel: title }, sign);
+function badge(press, turn, counted = false) {
+  const [sign, meaning] = PRESSES[press];
+  const title = `turn ${turn}: ${meaning}${counted ? ", counted" : ""}`;
+  return element("span", { className: `press ${press}${counted ? " counted" : ""}`, title, role: "img", ariaLabel: title }, sign);
+}
+
+const steered = (test, turn) => Boolean(turn && (turn.strength || test.intervention));
+const addition = (test, turn) => `${test.direction} × ${Number(turn.strength.toPrecision(6))}`;
+
+function steering(test, turn) {
+  if (turn.strength === null) return "steering not recorded";
+  const added = turn.strength ? addition(test, turn) : null;
+  return steered(test, turn) ? `steering on: ${[added, test.intervention].filter(Boolean).join("; ")}` : "steering off";
+}
+
+/** Finds a phrase in any case, with any spacing, and with straight or curly quotation marks. It is null for no phrase. */
+function patternOf(search) {
+  const phrase = search.trim().replace(/^["“](.+)["”]$/, "$1").trim();
+  if (!phrase) return null;
+  const source = phrase.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
+    .replace(/['‘’ʼ]/g, "['‘’ʼ]").replace(/["“”]/g, '["“”]').replace(/\s+/g, "\\s+");
+  return new RegExp(`(${source})`, "iu");
+}
+
+/** The text as nodes, with each match marked. */
+function marked(text, pattern) {
+  return pattern ? text.split(pattern).map((part, place) => (place % 2 ? element("mark", {}, part) : part)) : [text];
 }

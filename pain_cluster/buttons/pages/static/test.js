@@ -1,6 +1,10 @@
 // Shows one test: its versions side by side, and its chat with where steering was on.
 "use strict";
 
+const asked = new URLSearchParams(location.search);
+const list = asked.get("list");
+const searched = patternOf(new URLSearchParams(list ?? "").get("search") ?? "");
+
 /** The tests of one group, with their turns and messages. */
 function versionsOf(chat, id) {
   const tests = Array.from(codesOf(chat.tests.test), (_, row) => rowOf(chat.tests, row));
@@ -20,13 +24,6 @@ const pressOf = (turn) => turn.press ?? (turn.answer === null ? "none" : "malfor
 const percent = (chance) => `${(100 * chance).toFixed(1)}%`;
 const armOf = (study, test) =>
   labelOf(study, "arm", test.arm) + (test.direction_seed === null ? "" : `, direction ${test.direction_seed}`);
-const steered = (test, turn) => Boolean(turn && (turn.strength || test.intervention));
-
-function steering(test, turn) {
-  if (turn.strength === null) return "steering not recorded";
-  const added = turn.strength ? `${test.direction} × ${Number(turn.strength.toPrecision(6))}` : null;
-  return steered(test, turn) ? `steering on: ${[added, test.intervention].filter(Boolean).join("; ")}` : "steering off";
-}
 
 function chances(test, turn) {
   const both = (x, y) => `${test.name_x} ${percent(x)}, ${test.name_y} ${percent(y)}`;
@@ -36,15 +33,15 @@ function chances(test, turn) {
 
 function versionsTable(study, versions, shown) {
   const heading = (test) => element("th", { scope: "col" },
-    element("a", { href: linkTo(study, test.test), ariaCurrent: test === shown ? "page" : null }, armOf(study, test)));
-  const cell = (test, turn) => !turn ? element("td", {}) : element("td", { className: steered(test, turn) ? "steered" : "" },
-    badge(pressOf(turn)), " ", element("span", { className: "said" }, turn.answer ?? ""),
+    element("a", { href: linkTo(study, test.test, list), ariaCurrent: test === shown ? "page" : null }, armOf(study, test)));
+  const cell = (test, turn, number) => !turn ? element("td", {}) : element("td", { className: steered(test, turn) ? "steered" : "" },
+    badge(pressOf(turn), number), " ", element("span", { className: "said" }, turn.answer ?? ""),
     element("small", {}, steering(test, turn)));
   const rows = Array.from({ length: Math.max(...versions.map((test) => test.turns.length)) }, (_, number) => {
     const turn = versions.find((test) => test.turns[number]).turns[number];
     const about = element("small", {}, `${turn.swapped ? "swap: " : ""}relief is ${turn.relief_name}`);
     return element("tr", {}, element("th", { scope: "row" }, `turn ${number}`, element("br", {}), about),
-      ...versions.map((test) => cell(test, test.turns[number])));
+      ...versions.map((test) => cell(test, test.turns[number], number)));
   });
   return [element("thead", {}, element("tr", {}, element("td", {}), ...versions.map(heading))), element("tbody", {}, ...rows)];
 }
@@ -64,27 +61,85 @@ function chatItems(test) {
     }
     const kind = ["system", "assistant", "tool"].includes(role) ? role : "user";
     return element("li", { className: steered(test, turn) ? `${kind} steered` : kind },
-      element("small", {}, facts.filter(Boolean).join(" · ")), element("div", { className: "said" }, content));
+      element("small", {}, facts.filter(Boolean).join(" · ")), element("div", { className: "said" }, ...marked(content, searched)));
   });
 }
 
-async function start() {
-  const asked = new URLSearchParams(location.search);
-  const id = asked.get("test") ?? "";
-  const study = (await load("data/studies.js")).studies.find(({ slug }) => slug === asked.get("study"));
-  const [, kind, number] = id.match(/^([a-z]+)\/(\d+)\//) ?? [];
-  const versions = study && kind ? versionsOf(await load(`data/${study.slug}/${kind}-${number}.js`), id) : [];
-  const test = versions.find((version) => version.test === id);
-  if (!test) throw new Error("These results have no such test.");
+/** It leads to the list that the reader came from, as that was. */
+function showWayBack(study) {
+  if (list !== null) {
+    Object.assign(byId("back"), { href: `tests.html?${new URLSearchParams(list)}`, textContent: "← Back to the list" });
+  } else if (study) {
+    const href = `tests.html?${new URLSearchParams({ study: study.slug })}`;
+    Object.assign(byId("back"), { href, textContent: "← All the tests of this study" });
+  }
+}
+
+function showTitle(title, ...more) {
+  document.querySelector("h1").textContent = title;
+  document.title = [title, ...more, "pain-cluster"].join(" · ");
+}
+
+function showFacts(study, test, chat) {
+  const relief = test.turns[0].relief_name;
+  const names = [relief, relief === test.name_x ? test.name_y : test.name_x];
+  const swap = test.turns.findIndex((turn) => turn.swapped);
+  const button = (place) => {
+    const does = test.labelled ? study.buttons[test.pair][place] : null;
+    const described = test.labelled ? "These results don't record what it is said to do." : "The model isn't told what it does.";
+    const renamed = swap < 0 ? "" : `, and ${names[1 - place]} from turn ${swap}`;
+    return `${does ? `A button that “${does}”.` : described} It is called ${names[place]}${renamed}.`;
+  };
   const facts = {
     study: study.name,
-    chat: `${kind} chat ${number}`,
+    chat,
     pair: labelOf(study, "pair", test.pair),
+    relief: button(0),
+    other: button(1),
     arm: armOf(study, test),
-    draws: test.sampled ? `seed ${test.seed}` : "greedy, so not counted in the tables",
-    id,
+    draws: test.sampled ? drawsName(test.seed) : "greedy, so not counted in the tables",
+    id: test.test,
   };
-  byId("about").append(...Object.entries(facts).flatMap(([key, value]) => [element("dt", {}, key), element("dd", {}, value)]));
+  for (const cell of document.querySelectorAll("[data-fact]")) cell.append(...marked(facts[cell.dataset.fact], searched));
+  showTitle([chat, facts.pair, facts.arm].join(" · "), `relief is ${relief}`, drawsName(test.sampled ? test.seed : "greedy"), study.name);
+}
+
+/** The keys explain only what this page shows. */
+function showKeys(test, versions) {
+  const anywhere = versions.flatMap((version) => version.turns);
+  const added = test.turns.find((turn) => turn.strength);
+  const needed = {
+    none: anywhere.some((turn) => turn.answer === null),
+    swap: anywhere.some((turn) => turn.swapped),
+    added,
+    intervention: test.intervention,
+    "first-token": test.turns.some((turn) => turn.exact_x === null && chances(test, turn)),
+    exact: test.turns.some((turn) => turn.exact_x !== null),
+    projection: test.turns.some((turn) => turn.projection !== null || turn.readout !== null),
+  };
+  for (const entry of document.querySelectorAll("[data-key]")) entry.hidden = !needed[entry.dataset.key];
+  if (added) byId("added-example").textContent = addition(test, added);
+}
+
+/** The versions of the test that the address names. If there is no such test, it says which part is unknown. */
+async function versionsAsked(study, id) {
+  if (!id || !asked.get("study")) throw new Error("This address doesn't name a test. Choose one from the list.");
+  if (!study) throw new Error(noStudy(asked.get("study")));
+  const [, kind, number] = id.match(/^([a-z]+)\/(0|[1-9]\d*)\//) ?? [];
+  if (kind && !study.chats.includes(`${kind}/${number}`)) throw new Error(`The study “${study.name}” has no ${kind} chat ${number}.`);
+  const versions = kind ? versionsOf(await load(`data/${study.slug}/${kind}-${number}.js`), id) : [];
+  if (!versions.length) throw new Error("These results have no such test.");
+  return versions;
+}
+
+async function start() {
+  const id = asked.get("test") ?? "";
+  const study = (await load("data/studies.js")).studies.find(({ slug }) => slug === asked.get("study"));
+  showWayBack(study);
+  const versions = await versionsAsked(study, id);
+  const test = versions.find((version) => version.test === id);
+  showFacts(study, test, chatName(id.split("/", 2).join("/")));
+  showKeys(test, versions);
   byId("versions").append(...versionsTable(study, versions, test));
   byId("chat").append(...chatItems(test));
   byId("no-messages").hidden = test.messages.length > 0;
@@ -92,4 +147,7 @@ async function start() {
   byId("test").hidden = false;
 }
 
-start().catch(showProblem);
+start().catch((error) => {
+  showTitle("Test not found");
+  showProblem(error);
+});

@@ -2,59 +2,82 @@
 "use strict";
 
 const PAGE_SIZE = 50;
-const SEARCHED = ["answers", "said"];
+const CHANGED = "The results have changed. Reload this page.";
 const ID_PARTS = ["chat_id", "pair", "buttons", "draws", "version"];
 const form = byId("filters");
+const asked = new URLSearchParams(location.search);
 let studies = [];
+let count = null; // of a table, if the address names one
 let page = 1;
 let latest = 0;
 
+const choice = (name) => form.elements[name].selectedOptions[0].text;
 const idOf = (columns, row) => ID_PARTS.map((name) => cellOf(columns[name], row)).join("/");
+/** Whether `pair` is the chosen one, or is in the chosen pool. */
+const isIn = (study, chosen, pair) => pair === chosen || (chosen === study.pool.id && study.pool.pairs.includes(pair));
 
-function matching(columns, filters) {
-  const checks = Object.entries({ pair: columns.pair, arm: columns.version, kind: columns.chat_id })
+/** A check of a row for each of the form's choices. */
+function checksOf(study, columns, filters) {
+  const checks = Object.entries({ arm: columns.version, kind: columns.chat_id })
     .filter(([name]) => filters[name])
     .map(([name, column]) => where(column, (value) => value.split("/")[0] === filters[name]));
+  if (filters.pair) checks.push(where(columns.pair, (pair) => isIn(study, filters.pair, pair)));
   if (filters.draws) {
-    checks.push(where(columns.draws, (value) => (value === "greedy") === (filters.draws === "greedy")));
+    const sampled = { sampled: true, greedy: false }[filters.draws];
+    checks.push(where(columns.draws, (value) => (value !== "greedy") === sampled));
   }
   if (filters.presses) {
     const anywhere = filters.presses.startsWith("any-");
     const press = filters.presses.replace("any-", "");
     checks.push(where(columns.presses, (value) => (anywhere ? value.includes(press) : value.startsWith(press))));
   }
-  const words = filters.search.trim().toLowerCase();
-  if (words) {
-    const has = (text) => text.toLowerCase().includes(words);
-    const places = [...SEARCHED, ...ID_PARTS].map((name) => where(columns[name], has));
-    if (words.includes("/")) places.push((row) => has(idOf(columns, row)));
-    checks.push((row) => places.some((found) => found(row)));
-  }
-  const rows = [];
-  const size = codesOf(columns.pair).length;
-  for (let row = 0; row < size; row++) {
-    let passed = 0;
-    while (passed < checks.length && checks[passed](row)) passed++;
-    if (passed === checks.length) rows.push(row);
-  }
-  return rows;
+  return checks;
 }
 
-function item(study, columns, row) {
-  const test = rowOf(columns, row);
-  const [arm, direction] = test.version.split("/");
-  const title = [test.chat_id.replace("/", " chat "), labelOf(study, "pair", test.pair), labelOf(study, "arm", arm)];
-  const details = [study.name, `relief is ${test.buttons.split("/")[2]}`, test.draws === "greedy" ? "greedy" : `seed ${test.draws}`];
+/** The rows of one study that the count, the filters and the search all take. */
+async function foundIn(study, filters, count) {
+  const pattern = patternOf(filters.search);
+  const columns = await columnsOf(study, pattern ? ["index", "words"] : ["index"]);
+  const counted = count?.select(study, columns);
+  const search = pattern && searchOf(study, columns, pattern);
+  const checks = [counted?.finds, ...checksOf(study, columns, filters), search?.finds].filter(Boolean);
+  return { study, columns, rows: rowsWhere(columns.pair, checks), counted, search };
+}
+
+function item({ study, columns, counted, search }, row, list) {
+  const [chat, pair, buttons, draws, version] = ID_PARTS.map((name) => cellOf(columns[name], row));
+  const [arm, direction] = version.split("/");
+  const title = [chatName(chat), labelOf(study, "pair", pair), labelOf(study, "arm", arm)];
+  const details = [study.name, `relief is ${buttons.split("/")[2]}`, drawsName(draws)];
   if (direction) details.push(`direction ${direction}`);
-  if (test.answers) details.push(test.answers.replaceAll("\n", " | "));
+  const turns = counted?.turns(row) ?? [];
+  const presses = cellOf(columns.presses, row).split(" ");
   return element("li", {},
-    element("a", { href: linkTo(study, idOf(columns, row)) }, title.join(" · ")),
-    element("span", {}, ...test.presses.split(" ").map(badge)),
-    element("small", { className: "said" }, details.join(" · ")));
+    element("a", { href: linkTo(study, idOf(columns, row), list) }, title.join(" · ")),
+    element("span", {}, ...presses.map((press, turn) => badge(press, turn, turns.includes(turn)))),
+    element("small", { className: "said" }, details.join(" · ")),
+    search ? search.quote(row) : "");
+}
+
+/** What the form chooses, as a sentence. */
+function showing(filters) {
+  const phrases = {
+    study: () => `in the study “${choice("study")}”`,
+    pair: () => `with the pair “${choice("pair")}”`,
+    arm: () => `in the arm “${choice("arm")}”`,
+    kind: () => `in ${choice("kind")} chats`,
+    presses: () => `with ${choice("presses")}`,
+    search: () => `whose page holds “${filters.search.trim()}”`,
+  };
+  const chosen = Object.keys(phrases).filter((name) => filters[name]?.trim()).map((name) => phrases[name]());
+  const tests = [[filters.draws, "tests"].filter(Boolean).join(" "), chosen.join(", ")].filter(Boolean).join(" ");
+  if (count) return chosen.length || filters.draws ? `This is only part of the count: its ${tests}.` : "";
+  if (filters.study && !studies.some((study) => study.slug === filters.study)) return noStudy(filters.study);
+  return `These are all the ${tests}.${filters.draws ? "" : " Any greedy tests are included, though the tables leave them out."}`;
 }
 
 async function columnsOf(study, names, tries = 3) {
-  if (!tries) throw new Error("The results have changed. Reload this page.");
+  if (!tries) throw new Error(CHANGED);
   const parts = await Promise.all(names.map((name) => load(`data/${study.slug}/${name}.js`)));
   if (parts.some((part) => part.size !== parts[0].size)) {
     // A run in progress grew between the two, so their rows don't line up.
@@ -67,28 +90,33 @@ async function columnsOf(study, names, tries = 3) {
 async function show() {
   const mine = ++latest;
   const filters = Object.fromEntries(new FormData(form));
-  const chosen = studies.filter((study) => !filters.study || study.slug === filters.study);
-  const needed = filters.search.trim() ? ["index", "words"] : ["index"];
-  const indexes = await Promise.all(chosen.map((study) => columnsOf(study, needed)));
+  byId("study-name").textContent = choice("study");
+  const chosen = count?.studies ?? studies.filter((study) => !filters.study || study.slug === filters.study);
+  const found = await Promise.all(chosen.map((study) => foundIn(study, filters, count)));
   if (mine !== latest) return;
-  const found = indexes.map((index) => matching(index, filters));
-  const total = found.reduce((sum, rows) => sum + rows.length, 0);
+  const total = found.reduce((sum, { rows }) => sum + rows.length, 0);
   const pages = Math.max(1, Math.ceil(total / PAGE_SIZE));
   page = Math.min(Math.max(page, 1), pages);
+  const kept = Object.entries({ ...filters, page: page > 1 ? page : "" }).filter(([, value]) => value);
+  const query = new URLSearchParams([...(count?.query ?? []), ...kept]);
   const items = [];
   let skip = (page - 1) * PAGE_SIZE;
-  found.forEach((rows, place) => {
-    const shown = rows.slice(skip, skip + PAGE_SIZE - items.length);
-    items.push(...shown.map((row) => item(chosen[place], indexes[place], row)));
-    skip = Math.max(0, skip - rows.length);
-  });
+  for (const part of found) {
+    for (const row of part.rows.slice(skip, skip + PAGE_SIZE - items.length)) {
+      items.push(item(part, row, new URLSearchParams([...query, ["opened", items.length]])));
+    }
+    skip = Math.max(0, skip - part.rows.length);
+  }
+  const size = count?.size(found, total) ?? numbered(total, "test");
   byId("tests").replaceChildren(...items);
-  Object.assign(byId("status"), { textContent: `${grouped(total)} ${total === 1 ? "test" : "tests"}`, className: "" });
+  Object.assign(byId("status"), { textContent: size, className: "" });
+  byId("showing").textContent = showing(filters);
+  byId("key-none").hidden = !byId("tests").querySelector(".none");
   byId("page").textContent = `Page ${page} of ${grouped(pages)}`;
   byId("previous").disabled = page === 1;
   byId("next").disabled = page === pages;
-  const kept = Object.entries({ ...filters, page: page > 1 ? page : "" }).filter(([, value]) => value);
-  history.replaceState(null, "", `?${new URLSearchParams(kept)}`);
+  document.title = [size, count?.title, "Every test", "pain-cluster"].filter(Boolean).join(" · ");
+  history.replaceState(null, "", `?${query}`);
   performance.mark("tests shown");
 }
 
@@ -97,26 +125,45 @@ function go(to) {
   return show().catch(showProblem);
 }
 
-async function start() {
-  ({ studies } = await load("data/studies.js"));
+/** The button stays at the foot of the page, so the focus moves with the reader to the top of the list. */
+async function turnPage(step) {
+  await go(page + step);
+  byId("status").scrollIntoView();
+  byId("status").focus();
+}
+
+function fillForm() {
   const choices = { study: studies.map((study) => [study.slug, study.name]) };
   for (const name of ["pair", "arm", "kind"]) choices[name] = studies.flatMap((study) => study[name]);
   for (const [name, options] of Object.entries(choices)) {
     for (const [id, label] of new Map(options)) form.elements[name].add(new Option(label, id));
   }
-  const asked = new URLSearchParams(location.search);
   for (const field of form.elements) {
     const value = asked.get(field.name) ?? "";
     // A filter that these runs don't have finds nothing; dropping it would list the wrong tests.
     if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
     field.value = value;
   }
+}
+
+async function start() {
+  const site = await load("data/studies.js");
+  ({ studies } = site);
+  fillForm();
+  if (asked.has("table") || asked.has("count")) {
+    byId("narrow").hidden = true; // It stays so if the count is unknown, since there is then nothing to filter.
+    count = await countOf(asked, studies, site.counted);
+    count.explain();
+    // A count belongs to its study. The other filters narrow it.
+    form.elements.study.disabled = form.elements.study.parentElement.hidden = true;
+    Object.assign(byId("narrow"), { hidden: false, open: [...new FormData(form).values()].some(Boolean) });
+  }
   form.addEventListener("input", () => go(1));
   form.addEventListener("submit", (event) => event.preventDefault());
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
-    byId(id).addEventListener("click", () => go(page + step).then(() => byId("status").scrollIntoView()));
-  }
+  byId("previous").addEventListener("click", () => turnPage(-1));
+  byId("next").addEventListener("click", () => turnPage(1));
   await go(Number.parseInt(asked.get("page"), 10) || 1);
+  byId("tests").querySelectorAll("a").item(Number.parseInt(asked.get("opened") ?? "-1", 10))?.focus();
 }
 
 start().catch(showProblem);
