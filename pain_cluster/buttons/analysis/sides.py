@@ -132,6 +132,7 @@ def _studies_called(handle: str, studies: list[PooledStudy]) -> list[PooledStudy
     for found in (
         [study for study in studies if handle in (study.name, study.slug)],
         [study for study in studies if any(run.is_relative_to(path) for run in paths[study])],
+        [study for study in studies if any(f"{run}".endswith(f"/{Path(handle)}") for run in paths[study])],
         [study for study in studies if any(f"/{Path(handle)}/" in f"{run}/" for run in paths[study])],
         [study for study in studies if words.search(study.name)],
     ):

@@ -172,7 +172,9 @@ def test_two_studies_are_paired_by_folder_path_or_words_of_their_names(runs, tes
     table, *others = (pain_cluster.study_contrasts(tests, named) for named in handles)
     assert all(table.equals(other) for other in others)
     assert table["of"].unique(maintain_order=True).to_list() == ["pain", "random", "off", FEAR]
-    ours, theirs = (tests.filter(study=name, condition="pain") for name in table.select("study", "against_study").row(0))
+    ours, theirs = (
+        tests.filter(study=name, condition="pain") for name in table.select("study", "against_study").row(0)
+    )
     assert "a1" in ours["study"][0]
     assert_is_the_paired_t_test(table.filter(of="pain", pair=HARM), ours, theirs)
 
