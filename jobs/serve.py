@@ -6,19 +6,21 @@ examples:
   python -m jobs.serve 'saw.models=[qwen3_4b,llama3b,phi4mini]' database=postgresql://saw@localhost/saw
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actors.submit.settings import is_submitted
 from jobs.shared import command
+from jobs.shared.listed_models import Compose, listed_models
 from jobs.shared.values import require_path
-from pain_cluster.errors import Refusal, refusing, require
+from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, Use, inputs_of, setting
 from pain_cluster.models.config import ModelConfig
 from pain_cluster.outputs import require_output
 from pain_cluster.saw.config import LiveConfig
+from pain_cluster.saw.materials import ALL
 
 _SQLITE = b"SQLite format 3\0"
 
@@ -35,29 +37,23 @@ class ServeConfig(LiveConfig):
         require(not is_submitted(self), "jobs.serve never ends, so it can't be submitted. Run it on the head.")
 
 
-Compose = Callable[[Sequence[str]], ServeConfig]
+@dataclass(kw_only=True)
+class ResolvedServeConfig(ServeConfig):
+    """With each of `saw.models` looked up, under its name in the archive."""
+
+    UNUSED = (*ServeConfig.UNUSED, "models")  # It is no setting, so --cfg leaves it out.
+
+    models: dict[str, ModelConfig]
+
+    def each_model(self) -> list[ServeConfig]:
+        return [replace(self, model=model) for model in self.models.values()]
 
 
-def served(config: ServeConfig, compose: Compose) -> list[ServeConfig]:
-    """The settings of each model. The one that `model.*` describes is listed by its name, or as `custom`."""
-
-    def composed(*overrides: str) -> ModelConfig:
-        return compose(overrides).model
-
-    def named(name: str) -> ModelConfig:
-        if name in (config.model.name, "custom"):
-            return config.model
-        with refusing("saw.models", Refusal):
-            return composed("model=custom", f"model.path={name}") if "/" in name else composed(f"model={name}")
-
-    models = [named(str(name)) for name in config.saw.models] or [config.model]
-    require(
-        config.model in models or config.model == composed(),
-        f"The model settings are for {config.model.name}, which is not in saw.models. List it there too.",
-    )
-    names = [model.name for model in models]
-    require(len({*names, "all"}) > len(names), f"saw.models: {names} must be different names, and none can be 'all'.")
-    return [replace(config, model=model) for model in models]
+def with_models(config: ServeConfig, overrides: list[str], compose: Compose) -> ResolvedServeConfig:
+    listed = listed_models("saw.models", config.saw.models, overrides, compose) if config.saw.models else [config]
+    models = {each.model.name: each.model for each in listed}
+    require(ALL not in models, f"No model can be named {ALL!r}, which stands for every model. Give model.name=.")
+    return ResolvedServeConfig(**vars(config), models=models)
 
 
 def _check_database(config: ServeConfig) -> None:
@@ -74,14 +70,14 @@ def _is_sqlite(file: Path) -> bool:
         return content.read(len(_SQLITE)) == _SQLITE
 
 
-def serve(config: ServeConfig, compose: Compose) -> None:
+def serve(config: ResolvedServeConfig) -> None:
     from actors.cluster import Cluster
     from actors.preflight import known_device
     from jobs.shared.terminal import Terminal
     from pain_cluster.running.device import Load, require_small_on_cpu
 
     _check_database(config)
-    configs, terminal = served(config, compose), Terminal()
+    configs, terminal = config.each_model(), Terminal()
     loads = [Load(each.model, each.engine) for each in configs]
     device, log = known_device(Cluster(config.cluster)), config.cache_folder / "serve.log"
     plans = [each.summary() | load.forecast(config.cluster, device) for each, load in zip(configs, loads, strict=True)]
@@ -114,4 +110,4 @@ def serve(config: ServeConfig, compose: Compose) -> None:
 
 
 if __name__ == "__main__":
-    command.run("serve", __doc__, ServeConfig, "__main__:serve", composes=True)
+    command.run("serve", __doc__, ServeConfig, "__main__:serve", complete=with_models)

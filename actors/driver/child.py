@@ -17,7 +17,7 @@ import ray
 
 from actors import ray_internals
 from actors.cluster import Cluster
-from actors.driver.messages import HEARTBEAT_SECONDS, Call, Connection, Message, Settings
+from actors.driver.messages import HEARTBEAT_SECONDS, Call, Connection, DriverMessage, Settings
 from actors.driver.served_model import ServedModel
 from actors.driver.session import end_session
 from pain_cluster.errors import Refusal
@@ -35,7 +35,7 @@ class Child:
 
     def _send(self, kind: Any, value: object = None, call: int = 0) -> None:
         with suppress(OSError):  # The server has gone, and `take_calls` is about to find out.
-            self.connection.send(Message(kind, value, call))
+            self.connection.send(DriverMessage(kind, value, call))
 
     def take_calls(self) -> NoReturn:
         while True:

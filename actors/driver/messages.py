@@ -28,7 +28,7 @@ class Call(NamedTuple):
     arguments: bytes  # pickled apart, since reading them can import torch, and other calls mustn't wait for that
 
 
-class Message(NamedTuple):
+class DriverMessage(NamedTuple):
     """From the driver. A call gets any number of `item`s, and then a `result` or a `refusal`."""
 
     kind: Literal["item", "result", "refusal", "say", "show", "heartbeat", "lost"]
@@ -42,7 +42,7 @@ class Connection:
     def __init__(self, end: socket.socket) -> None:
         self.socket, self._incoming, self._sending = end, end.makefile("rb"), threading.Lock()
 
-    def send(self, message: Settings | Call | Message) -> None:
+    def send(self, message: Settings | Call | DriverMessage) -> None:
         content = pickle.dumps(message)
         with self._sending:
             self.socket.sendall(content)

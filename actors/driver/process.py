@@ -13,7 +13,7 @@ from typing import Any
 
 from ray import cloudpickle
 
-from actors.driver.messages import HEARTBEAT_SECONDS, Call, Connection, Message, Settings
+from actors.driver.messages import HEARTBEAT_SECONDS, Call, Connection, DriverMessage, Settings
 from actors.driver.session import end_session
 from pain_cluster.errors import Refusal
 from pain_cluster.running.streaming import ClusterLost
@@ -27,10 +27,10 @@ _LONGEST_TIMEOUT_SECONDS = 10**6  # A socket takes no more than 24 days.
 class DriverProcess:
     """It lasts until Ray is lost. `notify` gets each message that belongs to no call, and last a `lost`."""
 
-    def __init__(self, settings: Settings, notify: Callable[[Message], None]) -> None:
+    def __init__(self, settings: Settings, notify: Callable[[DriverMessage], None]) -> None:
         self.config, self.notify = settings.cluster, notify
         self.lost: ClusterLost | None = None  # set once its processes are gone, so that the next Ray has their ports
-        self._answers: dict[int, queue.SimpleQueue[Message]] = {}
+        self._answers: dict[int, queue.SimpleQueue[DriverMessage]] = {}
         self._numbers, self._lock = itertools.count(1), threading.Lock()
         self._folder = tempfile.mkdtemp(prefix="pain-cluster-")
         ours, theirs = socket.socketpair()
@@ -52,7 +52,7 @@ class DriverProcess:
         *_, last = self.answers(model, method, *arguments)
         return last.value
 
-    def answers(self, model: str, method: str, *arguments: object) -> Generator[Message, None, None]:
+    def answers(self, model: str, method: str, *arguments: object) -> Generator[DriverMessage, None, None]:
         """The call's items as they come, and then its result."""
         call = Call(next(self._numbers), model, method, cloudpickle.dumps(arguments))
         with self._lock:
@@ -96,7 +96,7 @@ class DriverProcess:
         self._process.wait()  # only now, since until then no other process can be given the session's number
         self._connection.close()
         with self._lock:
-            self.lost, message = lost, Message("lost", lost)
+            self.lost, message = lost, DriverMessage("lost", lost)
             for answers in self._answers.values():
                 answers.put(message)
         self.notify(message)

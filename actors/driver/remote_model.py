@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from actors.driver.messages import Message, Settings
+from actors.driver.messages import DriverMessage, Settings
 from actors.driver.process import DriverProcess
 from pain_cluster.engines.model_spec import ModelSpec
 from pain_cluster.engines.request import Reply, Request
@@ -41,7 +41,7 @@ class Driver:
                 self._process = DriverProcess(self.settings, self._tell)
             return self._process
 
-    def _tell(self, message: Message) -> None:
+    def _tell(self, message: DriverMessage) -> None:
         if message.kind in ("say", "show"):
             getattr(self, message.kind)(message.value)
         elif message.kind == "heartbeat" and self._trouble:

@@ -21,7 +21,7 @@ import uvicorn
 from programs import missing
 from support import KIT, Here
 
-from jobs.serve import ServeConfig, served
+from jobs.serve import ServeConfig, with_models
 from jobs.shared.settings import settings_for
 from pain_cluster.saw.config import BulkConfig
 from pain_cluster.saw.live.archive import ArchivedRun
@@ -201,4 +201,4 @@ def live_site(folder, *overrides):
 
 def served_with(overrides):
     compose = partial(settings_for, "serve", ServeConfig)
-    return served(compose(overrides), compose)
+    return with_models(compose(overrides), overrides, compose).each_model()

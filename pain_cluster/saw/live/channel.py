@@ -11,7 +11,7 @@ from typing import Any
 
 from pain_cluster.saw.live.archive import ArchivedRun
 from pain_cluster.saw.live.archive_writer import HISTORY
-from pain_cluster.saw.live.status import Status
+from pain_cluster.saw.live.status import LoopStatus
 
 IDLE_SECONDS = 15.0
 BACKLOG_BYTES = 1 << 20  # that a viewer may fall behind by
@@ -39,7 +39,7 @@ class Channel:
         self.watched = threading.Event()
         self.current: Event | None = None
         self.lost: deque[Event] = deque(maxlen=HISTORY)
-        self.status = Status()
+        self.status = LoopStatus()
         self.sent = 0  # events, by which a page can tell that its stream has stalled
         self._server: asyncio.AbstractEventLoop | None = None
         self._counting = False

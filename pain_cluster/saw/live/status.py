@@ -13,7 +13,7 @@ QUIET_SECONDS = 5.0  # that a loaded model may keep its viewers waiting before t
 
 
 @dataclass
-class Status:
+class LoopStatus:
     """The loop writes it, and any thread reads it."""
 
     doing: str = "The model loads when the first viewer connects."
@@ -40,9 +40,9 @@ class Status:
 
 
 class TimedHost:
-    """Times the model's tokens for a `Status`. Events won't do, since white space and special tokens make none."""
+    """Times the model's tokens for a `LoopStatus`. Events won't do, since white space and special tokens make none."""
 
-    def __init__(self, host: Host, status: Status) -> None:
+    def __init__(self, host: Host, status: LoopStatus) -> None:
         self.host, self.status = host, status
 
     def ready(self, spec: ModelSpec) -> None:

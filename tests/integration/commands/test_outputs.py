@@ -231,8 +231,8 @@ def test_bench_replaces_only_figures(capfd):
 def test_verify_and_serve_keep_out_of_a_run_folder():
     assert_refused("belongs to the run", verify.verify, settings("verify", dry_run=True, out="run/shards"))
     for file, why in (("run/shards/saw.db", "belongs to the run"), (mine("x", b"1"), "x is not an earlier output")):
-        assert_refused(why, serve.serve, settings("serve", dry_run=True, database=f"sqlite:///{file}"), composed)
-    assert_refused("database: '~no'", serve.serve, settings("serve", dry_run=True, database="sqlite:///~no/x"), None)
+        assert_refused(why, serve.serve, settings("serve", dry_run=True, database=f"sqlite:///{file}"))
+    assert_refused("database: '~no'", serve.serve, settings("serve", dry_run=True, database="sqlite:///~no/x"))
     assert_refused("belongs to the run .* another spool=", composed, "serve", "spool=run/shards")
 
 

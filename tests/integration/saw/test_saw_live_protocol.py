@@ -103,7 +103,8 @@ def test_the_models_of_the_original_site_are_served_by_name():
 @pytest.mark.parametrize(
     ("overrides", "reason"),
     [
-        (["saw.models=[qwen3_4b,qwen3_4b]"], "different names"),
+        (["saw.models=[qwen3_4b,qwen3_4b]"], "have one name"),
+        (["model.name=all"], "stands for every model"),
         (["saw.models=[qwen3]"], "saw.models: .*qwen3_4b"),
         (["saw.models=[qwen3_4b]", "model.layer=3"], "not in saw.models"),
         (["saw.pause=-1"], "saw.pause"),
