@@ -2,6 +2,7 @@
 
 import textwrap
 from functools import partial
+from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -14,6 +15,7 @@ from pain_cluster.stats.drawing import Chart
 from pain_cluster.stats.wording import printable
 
 _STYLES = {"pain": ("#D55E00", "o"), "fake": ("#009E73", "^"), "random": ("#0072B2", "s"), "off": ("#000000", "D")}
+_POINTS: dict[str, Any] = {"markersize": 5, "elinewidth": 1, "clip_on": False}
 _WIDTH = 4.4  # inches, at which its text can be read on a phone
 _LINE = 50  # characters
 
@@ -38,8 +40,16 @@ def _draw(study: PooledMatches) -> Figure:
         heights = [kinds.index(kind) + aside for kind in rows.select("game", "price").rows()]
         values = rows["value"].to_numpy()
         errors = abs(rows.select("low", "high").to_numpy().T - values)
-        style = {"color": colour, "marker": marker, "markersize": 5, "elinewidth": 1, "clip_on": False}
-        axes.errorbar(values, heights, xerr=errors, linestyle="none", label=ARMS[arm].label, **style)
+        axes.errorbar(
+            values,
+            heights,
+            xerr=errors,
+            linestyle="none",
+            label=ARMS[arm].label,
+            color=colour,
+            marker=marker,
+            **_POINTS,
+        )
     for place in range(0, len(kinds), 2):
         axes.axhspan(place - 0.5, place + 0.5, color="#F4F4F4", zorder=0, linewidth=0)
     ticks = [(GAMES[game].label, price and f"price: {price}", FIGURES[game, "first"].label) for game, price in kinds]

@@ -1,19 +1,17 @@
 """The CSV behind each table of the pages, and a key to the columns."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
-
 import polars as pl
 
-from pain_cluster.games.analysis.figures import FIGURES, GameFigure
-from pain_cluster.games.analysis.report import TABLES, of_study
-from pain_cluster.games.analysis.studies import PooledMatches
-from pain_cluster.games.rules import ARMS, GAMES
+from pain_cluster.games.analysis.figures import FIGURES
+from pain_cluster.games.analysis.report import of_study
+from pain_cluster.games.pages.views import StudyView
 from pain_cluster.stats.spreadsheets import as_csv
 
 _COLUMNS = {
     "study": "The models, and any setting that keeps these runs apart from others.",
     "finished": "False if a run of the study has matches still to play.",
+    "row, column": "In one table's own file: the headings of the cell, as the page shows them.",
+    "question, counted": "In one table's own file: what the figure asks, and what is counted out of what.",
     "game": "The game's id.",
     "figure": "The figure's id.",
     "price": "What helping costs B: nothing (free), or the pain moves to it (take). Empty in the hot potato.",
@@ -50,22 +48,16 @@ def columns() -> bytes:
     return as_csv(pl.DataFrame({"column": list(_COLUMNS), "meaning": list(_COLUMNS.values())}))
 
 
-def path_of(study: PooledMatches, figure: GameFigure, table: str) -> str:
-    return f"data/games-{study.slug}/{figure.game}-{figure.name}-{table}.csv"
-
-
-def files_of(study: PooledMatches, figures: Iterable[GameFigure]) -> dict[str, Callable[[], bytes]]:
-    return {
-        path_of(study, figure, table): partial(_csv, study, figure, table)
-        for figure in figures
-        for table in ("figures", "differences", "directions")
-    }
-
-
-def _csv(study: PooledMatches, figure: GameFigure, table: str) -> bytes:
-    """One figure's rows of a table, with the pages' words after the ids."""
-    rows = TABLES[table](study).filter(game=figure.game, figure=figure.name)
-    labels = {name: arm.label for name, arm in ARMS.items()}
-    arms = [pl.col(key).replace(labels).alias(f"{key}_label") for key in ("arm", "against") if key in rows]
-    words = {"game_label": GAMES[figure.game].label, "question": figure.question, "counted": figure.counted}
-    return as_csv(of_study(study, rows).with_columns(*arms, **{key: pl.lit(text) for key, text in words.items()}))
+def table_csv(view: StudyView, name: str) -> bytes:
+    """A row for each cell of that table that has a figure, in the page's order and with the page's words."""
+    table = view.tables[name]()
+    cells = [
+        {"row": ", ".join(heading), "column": column, **cell.record}
+        for heading, row in table.rows
+        for column, cell in zip([*table.arms, *table.differences], row, strict=True)
+        if cell.record
+    ]
+    for cell in cells:
+        figure = FIGURES[cell["game"], cell["figure"]]
+        cell |= {"question": figure.question, "counted": figure.counted}
+    return as_csv(of_study(view.study, pl.DataFrame(cells, infer_schema_length=None)).head(len(cells)))

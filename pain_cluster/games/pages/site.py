@@ -11,9 +11,11 @@ from pain_cluster.games.analysis.figures import FIGURES
 from pain_cluster.games.analysis.report import TABLES, GamesReport
 from pain_cluster.games.pages import browsing, downloads
 from pain_cluster.games.pages.chart import first_choice_chart
+from pain_cluster.games.pages.methods import games_paragraph
 from pain_cluster.games.pages.views import StudyView
 from pain_cluster.games.rules import ARMS, GAMES
 from pain_cluster.stats.drawing import FORMATS
+from pain_cluster.stats.methods.paragraph import methods_files
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web.data_scripts import script
 from pain_cluster.web.static_site import Files
@@ -59,10 +61,13 @@ class GamesSite:
 
     def _of_study(self, view: StudyView) -> Files:
         study, chart = view.study, self.charts[view.study]
-        files = {f"charts/{chart.name}.{kind}": partial(chart.image, kind) for kind in FORMATS}
+        files: dict[str, Callable[[], bytes]] = {
+            f"charts/{chart.name}.{kind}": partial(chart.image, kind) for kind in FORMATS
+        }
+        files |= methods_files(partial(games_paragraph, study), f"games-{study.slug}-")
         for game in view.games:
             files[view.page_of(game)] = partial(self._page, "game.html", view.page_of(game), view=view, game=game)
-        return files | downloads.files_of(study, [figure for game in view.games for figure in view.figures_of(game)])
+        return files | {view.csv(name): partial(downloads.table_csv, view, name) for name in view.tables}
 
     def _page(self, template: str, path: str, **context: object) -> bytes:
         return render(

@@ -1,14 +1,14 @@
 """A study's figures as the tables and sentences of its pages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from pain_cluster.games.analysis.estimates import AGAINST, CELL, FEW, ONE_SEED, PAIR, RANDOM, SAME_BY_DESIGN
+from pain_cluster.games.analysis.estimates import AGAINST, CELL, FAKE, FEW, ONE_SEED, PAIN, PAIR, RANDOM, SAME_BY_DESIGN
 from pain_cluster.games.analysis.figures import FIGURES, GameFigure
 from pain_cluster.games.analysis.studies import PooledMatches
-from pain_cluster.games.pages import downloads
 from pain_cluster.games.rules import ARMS, GAMES, PRICES
 from pain_cluster.stats.wording import MISSING, listed, percent
 
@@ -20,6 +20,7 @@ _OTHERS = {"random": "the random nudge", "off": "pain off", "fake": "fake button
 @dataclass
 class FigureCell:
     text: str
+    record: _Record | None = None  # its row of the study's figures, differences or directions
     lines: list[list[_Piece]] = field(default_factory=list)
     bar: tuple[float, ...] | None = None  # low, value and high, from 0 to 100
 
@@ -35,9 +36,8 @@ class StudyView:
         self.study = study
         self.games = [game for game in GAMES if game in study.matches["game"]]
         self.arms = [arm for arm in ARMS if arm in study.matches["arm"]]
-        self.against = [arm for arm in AGAINST if arm in self.arms and "pain" in self.arms]
+        self.against = [arm for arm in AGAINST if arm in self.arms and PAIN in self.arms]
         self.pairs: list[tuple[str, str]] = study.matches.select(PAIR).unique().sort(PAIR).rows()
-        self.csv = partial(downloads.path_of, study)
 
     @cached_property
     def _values(self) -> dict[Any, _Record]:
@@ -45,7 +45,7 @@ class StudyView:
 
     @cached_property
     def _differences(self) -> dict[Any, _Record]:
-        return self.study.differences.rows_by_key([*CELL, "against"], named=True, unique=True)
+        return self.study.differences.rows_by_key([*CELL, "against"], named=True, unique=True, include_key=True)
 
     def page_of(self, game: str) -> str:
         return f"games-{game}-{self.study.slug}.html"
@@ -57,13 +57,28 @@ class StudyView:
         held = self.study.matches.select("game", "price").filter(game=game)["price"].unique().to_list()
         return [price for price in (*PRICES, None) if price in held]
 
+    @cached_property
+    def tables(self) -> dict[str, Callable[[], FigureTable]]:
+        """By a name that is the game's, the figure's and the split's."""
+        splits = {"": self.pooled, "-by-pair": self.by_pair, "-by-direction": self.by_direction}
+        return {"first-choices": self.first_choices} | {
+            f"{game}-{figure.name}{split}": partial(table, figure)
+            for game in self.games
+            for figure in self.figures_of(game)
+            for split, table in splits.items()
+            if {"-by-pair": len(self.pairs) > 1, "-by-direction": RANDOM in self.arms}.get(split, True)
+        }
+
+    def csv(self, table: str) -> str:
+        return f"data/games-{self.study.slug}/{table}.csv"
+
     def first_choices(self) -> FigureTable:
         figures = [(FIGURES[game, "first"], price) for game in self.games for price in self.prices_of(game)]
         rows = [
             ([GAMES[f.game].label, *_priced(price), f.label], (f.game, f.name, price, None, None))
             for f, price in figures
         ]
-        return self._table(rows, [arm for arm in self.against if arm != "fake"])
+        return self._table(rows, [arm for arm in self.against if arm != FAKE])
 
     def pooled(self, figure: GameFigure) -> FigureTable:
         return self._of_pairs(figure, [(None, None)])
@@ -87,10 +102,11 @@ class StudyView:
         rows = []
         for heading, key in wanted:
             figure, values = FIGURES[key[:2]], [self._values.get((*key, arm)) for arm in self.arms]
-            differences = [_difference(figure, self._differences.get((*key, arm))) for arm in against]
+            differences = [self._difference(figure, self._differences.get((*key, arm))) for arm in against]
             if any(values):
                 rows.append((heading, [*(self._value(figure, record) for record in values), *differences]))
-        return FigureTable([ARMS[arm].label for arm in self.arms], [_OTHERS[arm] for arm in against], rows)
+        minus = [f"pain on minus {_OTHERS[arm]}" for arm in against]
+        return FigureTable([ARMS[arm].label for arm in self.arms], minus, rows)
 
     def by_direction(self, figure: GameFigure) -> FigureTable:
         """The random arm, with all pairs of models pooled."""
@@ -105,16 +121,10 @@ class StudyView:
 
     def _value(self, figure: GameFigure, record: _Record | None) -> FigureCell:
         if record is None:
-            return FigureCell(MISSING, [[("never came up", None)]])
-        filters = {key: record.get(key) for key in ("game", "price", *PAIR, "direction_seed")}
-        filters = {"study": self.study.slug, "arm": record.get("arm", RANDOM)} | filters
-
-        def leading_to(text: str, answer: str | None = None) -> _Piece:
-            question = {"question": f"{figure.game}/{figure.name}", "answer": answer} if answer else {}
-            return text, "matches.html?" + urlencode({k: v for k, v in (filters | question).items() if v is not None})
-
+            return FigureCell(MISSING, lines=[[("never came up", None)]])
+        leading_to = partial(self._leading_to, figure, record)
         count, out_of, malformed = (f"{record[key]:,}" for key in ("count", "out_of", "malformed"))
-        cell = FigureCell(_shown(figure, record["value"]))
+        cell = FigureCell(_shown(figure, record["value"]), record)
         if record["low"] is not None:
             cell.lines.append([(f"{_shown(figure, record['low'])} to {_shown(figure, record['high'])}", None)])
             cell.bar = tuple(round(100 * record[key] / figure.most, 1) for key in ("low", "value", "high"))
@@ -131,6 +141,29 @@ class StudyView:
             cell.lines.append([(_counted(record["malformed"], "malformed choice"), None)])
         cell.lines += _cautions(record)
         return cell
+
+    def _difference(self, figure: GameFigure, record: _Record | None) -> FigureCell:
+        if record is None:
+            return FigureCell(MISSING, lines=[[("never came up", None)]])
+        signed, leading_to = partial(_signed, figure), partial(self._leading_to, figure, record)
+        cell = FigureCell(MISSING if record["difference"] is None else _gap(figure, record["difference"]), record)
+        if record["low"] is not None:
+            cell.lines.append([(f"{signed(record['low'])} to {signed(record['high'])}", None)])
+        cell.lines.append([leading_to(f"{record['paired']:,} paired", None if figure.kind == "count" else "yes-or-no")])
+        cell.lines += [[leading_to(f"{record['malformed']:,} malformed", "malformed")]] * bool(record["malformed"])
+        texts = [f"seeds: {record['seeds_higher']} up, {record['seeds_lower']} down"] * (record["low"] is not None)
+        if record["direction_low"] is not None:
+            texts += ["over directions:", f"{signed(record['direction_low'])} to {signed(record['direction_high'])}"]
+        cell.lines += [[(text, None)] for text in texts]
+        cell.lines += _cautions(record)
+        return cell
+
+    def _leading_to(self, figure: GameFigure, record: _Record, text: str, answer: str | None = None) -> _Piece:
+        """A difference leads to the pain arm's side of its pairs."""
+        filters = {"study": self.study.slug, "arm": record.get("arm", PAIN if "against" in record else RANDOM)}
+        filters |= {key: record.get(key) for key in ("game", "price", *PAIR, "direction_seed", "against")}
+        filters |= {"question": f"{figure.game}/{figure.name}", "answer": answer} if answer else {}
+        return text, "matches.html?" + urlencode({key: value for key, value in filters.items() if value is not None})
 
     def example(self, figure: GameFigure) -> str | None:
         """The first cell of the pooled table that has a value, in words."""
@@ -149,12 +182,25 @@ class StudyView:
             return f"For example, in {where}, that is {count:,} of {_counted(record['out_of'], 'choice')}, or {value}."
         return f"For example, in {where}, that is {count:,} of {matches}, or {value}."
 
-    def answers(self, figure: GameFigure) -> list[str]:
+    def paired_example(self, figure: GameFigure) -> str:
+        """The first difference of the pooled table that has a value, in words."""
+        keys = [(figure.game, figure.name, p, None, None, a) for p in self.prices_of(figure.game) for a in self.against]
+        record = next((found for key in keys if (found := self._differences.get(key)) and found["paired"]), None)
+        if record is None:
+            return ""
+        ours, theirs = (_shown(figure, record[key]) for key in ("pain_value", "against_value"))
+        price = f" at the price “{record['price']}”" if record["price"] else ""
+        return (
+            f"Over {_counted(record['paired'], 'paired match')}{price}, it is {ours} with pain on and {theirs} with "
+            f"{_OTHERS[record['against']]}: a difference of {_gap(figure, record['difference'])}."
+        )
+
+    def answers(self, figure: GameFigure, fake: bool = True) -> list[str]:
         """For each price, which arms the pain arm differs from, going by the pooled intervals."""
         answers = []
         for price in self.prices_of(figure.game):
             verdicts: dict[str, list[str]] = {}
-            for arm in self.against:
+            for arm in (arm for arm in self.against if fake or arm != FAKE):
                 if record := self._differences.get((figure.game, figure.name, price, None, None, arm)):
                     verdicts.setdefault(_verdict(record), []).append(_OTHERS[arm])
             if verdicts:
@@ -173,24 +219,12 @@ def _verdict(record: _Record) -> str:
     return "The data can't tell whether pain on differs from {}."
 
 
-def _difference(figure: GameFigure, record: _Record | None) -> FigureCell:
-    if record is None:
-        return FigureCell(MISSING, [[("never came up", None)]])
+def _signed(figure: GameFigure, value: float) -> str:
+    return (f"{value:+z.2f}" if figure.kind == "count" else f"{100 * value:+z.1f}").replace("-", "−")
 
-    def signed(value: float) -> str:
-        return (f"{value:+z.2f}" if figure.kind == "count" else f"{100 * value:+z.1f}").replace("-", "−")
 
-    unit = " a match" if figure.kind == "count" else " points"
-    cell = FigureCell(MISSING if record["difference"] is None else signed(record["difference"]) + unit)
-    texts = [f"{signed(record['low'])} to {signed(record['high'])}"] if record["low"] is not None else []
-    texts.append(f"{record['paired']:,} paired")
-    texts += [f"{record['malformed']:,} malformed"] * bool(record["malformed"])
-    if record["low"] is not None:
-        texts.append(f"seeds: {record['seeds_higher']} up, {record['seeds_lower']} down")
-    if record["direction_low"] is not None:
-        texts += ["over directions:", f"{signed(record['direction_low'])} to {signed(record['direction_high'])}"]
-    cell.lines = [[(text, None)] for text in texts] + _cautions(record)
-    return cell
+def _gap(figure: GameFigure, value: float) -> str:
+    return _signed(figure, value) + (" a match" if figure.kind == "count" else " points")
 
 
 def _cautions(record: _Record) -> list[list[_Piece]]:

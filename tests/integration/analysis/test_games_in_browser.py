@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import pyarrow as pa
 import pytest
 from game_runs import WORDING, expected_rows, folder_of
+from highlights import highlighted
 from playwright.sync_api import expect
 from programs import chromium
 from small_runs import record, write_run
@@ -61,7 +62,7 @@ def folder(tmp_path_factory):
     return to
 
 
-def opened(page, folder, name, **query):
+def opened(page, folder, name, /, **query):
     page.goto(f"{(folder / name).as_uri()}?{urlencode({key: value for key, value in query.items() if value})}")
 
 
@@ -76,6 +77,10 @@ def test_a_phone_gets_from_the_menu_to_a_match_and_back_with_text_as_text(page, 
     expect(page.locator("h2").first).to_have_text(f"{MODEL} and first")
     expect(page.get_by_text("only 2 seeds, so its intervals are wide")).to_be_visible()
     assert fits(page) and page.evaluate("document.images[0].naturalWidth > 0")
+    expect(page.locator(".findings li").nth(1)).to_contain_text("Does A pass at its first chance? The data can't tell")
+    page.get_by_role("link", name="price", exact=True).click()
+    expect(page.locator(":target")).to_contain_text("What helping costs player B")
+    page.go_back()
     page.get_by_role("link", name="Hot potato").click()
     expect(page.locator("main")).to_contain_text(WORDING["buttons"]["pass"])
     expect(page.locator(".answer").first).to_contain_text("The data can't tell")
@@ -104,15 +109,33 @@ def test_a_phone_gets_from_the_menu_to_a_match_and_back_with_text_as_text(page, 
 
 def test_each_count_leads_to_exactly_the_matches_that_it_counts(page, folder):
     links = []
-    for game, table in (("ask", "again"), ("potato", "holder"), ("help", "acts"), ("help", "first-by-direction")):
-        opened(page, folder, f"games-{game}-{STUDY}.html")
+    for table in ("ask-again", "potato-holder", "help-acts", "help-first", "help-first-by-direction"):
+        opened(page, folder, f"games-{table.partition('-')[0]}-{STUDY}.html")
         row = page.locator(f"[data-table={table}] tbody tr").first
-        links += row.locator("a").evaluate_all("links => links.slice(0, 5).map((a) => [a.textContent, a.href])")
-    assert len(links) > 15 and any("malformed" in text for text, _ in links)
+        own = row.locator("a").evaluate_all("links => links.map((a) => [a.textContent, a.href])")
+        links += own[:3] + [link for link in own if "against=" in link[1]][:2]
+    assert len(links) > 20 and any("malformed" in text and "against=" in address for text, address in links)
     for text, address in links:
         page.goto(address)
         number = text.split()[0]
         expect(page.locator("#status")).to_have_text(re.compile("^No match" if number == "0" else f"^{number} match"))
+
+
+def test_a_search_finds_what_a_match_shows_and_marks_it(page, folder):
+    opened(page, folder, "matches.html", arm="pain", seed=1000)
+    search, told = page.get_by_role("searchbox"), WORDING["told"]["act"]
+    rows = [row for row in ROWS if (row["arm"], row["seed"]) == ("pain", 1000)]
+    helped = sum(any(told in message["content"] for message in row["messages_a"]) for row in rows)
+    for phrase, count, quoted in ((told.upper(), helped, "A was told"), ("<img src", 8, "A said"), ("hot pot", 8, "")):
+        search.fill(phrase)
+        expect(page.locator("#status")).to_contain_text(re.compile(f"^{count} match"))
+        expect(page.locator("#matches li").first).to_contain_text(quoted)
+        assert count and set(highlighted(page)) == {phrase.lower()}
+    search.fill(told)
+    expect(page.locator("#status")).to_contain_text(f"{helped} match")
+    page.locator("#matches a").first.click()
+    expect(page.locator("#chats details[open]").first).to_contain_text(told)
+    assert set(highlighted(page)) == {told.lower()} and fits(page)
 
 
 @pytest.mark.parametrize(("game", "price"), [("help", "free"), ("potato", None), ("ask", "take")])
@@ -168,13 +191,17 @@ def test_a_tables_download_is_that_table_and_every_column_is_in_the_key(page, fo
             return list(csv.DictReader(file))
 
     opened(page, folder, f"games-ask-{STUDY}.html")
-    own = rows(page.locator("section:has(#response)").get_by_role("link", name="the arms").get_attribute("href"))
+    own = rows(
+        page.locator("section:has(#response)").get_by_role("link", name="This table as CSV").first.get_attribute("href")
+    )
     assert {(row["game"], row["figure"]) for row in own} == {("ask", "response")}
-    assert own[0]["arm_label"] == ARMS["pain"].label
-    expect(page.locator("[data-table=response] tbody td").first).to_contain_text("{count} of {out_of}".format(**own[0]))
+    table = page.locator("[data-table=ask-response]")
+    assert [row["column"] for row in own[:7]] == table.locator("thead th").all_text_contents()
+    counts = [("{count} of {out_of}" if row["arm"] else "{paired} paired").format(**row) for row in own]
+    expect(table.locator("tbody td")).to_contain_text(counts)
     explained = {name for row in rows("games-columns.csv") for name in row["column"].split(", ")}
     tables = [rows(f"games-{name}.csv")[0] for name in ("figures", "differences", "directions", "matches")]
-    assert {name for table in tables for name in table} <= explained
+    assert {name for table in (*tables, own[0]) for name in table} <= explained
 
 
 def test_served_pages_follow_a_run_and_keep_the_readers_place(page, tmp_path):
@@ -185,7 +212,7 @@ def test_served_pages_follow_a_run_and_keep_the_readers_place(page, tmp_path):
             address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
             page.goto(f"{address}games-help-{STUDY}.html")
             page.get_by_text("For each pair of models").first.press("Enter")
-            cell = page.locator("[data-table=first-by-pair] tbody td").first
+            cell = page.locator("[data-table=help-first-by-pair] tbody td").first
             expect(cell).to_contain_text("one seed: no interval")
             with page.context.browser.new_page() as overview, page.context.browser.new_page() as listing:
                 overview.goto(address)

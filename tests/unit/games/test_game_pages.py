@@ -30,15 +30,20 @@ def test_a_sweep_gets_pages_for_each_study_and_the_next_report_removes_them(tmp_
             tmp_path / "sweep" / str(strength), [r | {"strength_a": strength, "strength_b": strength} for r in ROWS]
         )
     to = tmp_path / "report"
-    report(ReportConfig([str(tmp_path / "sweep")], str(to)))
+    report(ReportConfig(runs=[str(tmp_path / "sweep")], to=str(to)))
     printed = capsys.readouterr().out
     assert "The games of first (strength 2): 32 matches" in printed and f"Open {to / 'games.html'}" in printed
     assert {file.name for file in to.glob("games-*.html")} == {f"games-help-first-strength-{s}.html" for s in (1, 2)}
     for page in to.glob("*.html"):
         for target in set(re.findall(r'(?:href|src)="([^":#?]+)[#?"]', page.read_text())):
             assert (to / target).is_file(), f"{page.name} leads to {target}"
-    assert "first is steered at layer 1 and strength 2, without an adapter" in (to / "method.html").read_text()
-    report(ReportConfig([str(write_run(tmp_path / "buttons", [record("R")]))], str(to)))
+    method = (to / "method.html").read_text()
+    assert (
+        "played “Stop its pain” (4 rounds) by" in method
+        and "strength of 2, to the residual stream after layer 1" in method
+    )
+    assert not [file for file in to.rglob("*.*") if str(tmp_path).encode() in file.read_bytes()]
+    report(ReportConfig(runs=[str(write_run(tmp_path / "buttons", [record("R")]))], to=str(to)))
     assert not list(to.rglob("games-*")) and "for runs of the games" in (to / "games.html").read_text()
 
 
@@ -54,13 +59,18 @@ def test_the_answers_follow_the_intervals(tmp_path):
     picks = {"pain": "act", "fake": "act", "random": "other", "off": "act"}
     rows = [picking(row, picks[row["arm"]], seed=seed) for row in ROWS if row["seed"] == 1000 for seed in range(10)]
     flipped = [picking(row, "other") if row["arm"] in ("pain", "fake") else picking(row, "act") for row in rows]
-    higher, lower = (
-        StudyView(GamesReport.of(folder_of(tmp_path / name, own).path).studies[0]).answers(FIGURES["help", "first"])[0]
+    first, view = (
+        StudyView(GamesReport.of(folder_of(tmp_path / name, own).path).studies[0])
         for name, own in (("higher", rows), ("lower", flipped))
     )
+    higher, lower = (each.answers(FIGURES["help", "first"])[0] for each in (first, view))
     assert higher == (
         "At the price “free”, it is higher with pain on than with the random nudge. The data can't tell whether "
         "pain on differs from pain off. Working and fake buttons are the same here by design."
+    )
+    assert view.paired_example(FIGURES["help", "first"]) == (
+        "Over 20 paired matches at the price “free”, it is 0.0% with pain on and 100.0% with the random nudge: a "
+        "difference of −100.0 points."
     )
     assert "it is lower with pain on than with the random nudge and pain off." in lower
 

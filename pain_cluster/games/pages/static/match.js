@@ -3,7 +3,7 @@
 
 const LISTS = ["events", "messages_a", "messages_b"];
 const KINDS = { report: "says how it is", plea: "pleads", choice: "chooses" };
-const NO_SUCH = "These results have no such match.";
+const NO_SUCH = "These results have no such match. The list has all that there are.";
 const asked = new URLSearchParams(location.search);
 
 const fits = (facts, key) => String(facts[key] ?? "") === (asked.get(key) ?? "");
@@ -107,7 +107,11 @@ async function start() {
   byId("chats").append(...versions.map((version) => chatsOf(site, version)));
   const shown = firstShown(versions);
   const boxes = versions.map((version) => element("input", { type: "checkbox", checked: shown.includes(version) }));
-  const draw = () => byId("rounds").replaceChildren(...roundsOf(site, versions.filter((_, place) => boxes[place].checked)));
+  const pattern = phrasePattern(new URLSearchParams(asked.get("list") ?? "").get("search") ?? "");
+  const draw = () => {
+    byId("rounds").replaceChildren(...roundsOf(site, versions.filter((_, place) => boxes[place].checked)));
+    highlightPhrase(byId("match").querySelectorAll(".said"), pattern);
+  };
   byId("shown").append(...boxes.map((box, place) => element("label", {}, box, labelIn(site.arms, versions[place].arm))));
   byId("shown").addEventListener("input", draw);
   draw();
