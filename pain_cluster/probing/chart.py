@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from pain_cluster.stats.drawing import Chart
 from pain_cluster.stats.wording import printable, shortened
@@ -40,6 +40,7 @@ def _draw(summary: pl.DataFrame, model: str, meaning: str) -> Figure:
         shown[column] = every[:most]
         notes += [f"Only the first {most} of {len(every):,} {noun} are drawn."] * (len(every) > most)
     labels, directions = shown.values()
+    notes += ["Groups are set slightly apart at each layer."] * (lines and len(labels) > 1)
     across = min(len(directions), 3)
     down, height = -(-len(directions) // across), 3.0 if lines else 1.1 + 0.28 * len(labels)
     figure = Figure((max(7.5, 1.5 + 3.2 * across), 0.6 + 0.2 * len(notes) + lines * 0.1 * len(labels) + down * height))
@@ -68,10 +69,13 @@ def _points(axes: Axes, series: list[pl.DataFrame]) -> None:
 
 
 def _lines(axes: Axes, series: list[pl.DataFrame]) -> None:
-    for rows, style in zip(series, _STYLES, strict=False):
+    """Groups are set slightly apart, so that none hides another that has the same means."""
+    layers = pl.concat(series)["layer"].unique().sort().to_numpy()
+    room = min(0.6 * np.diff(layers).min(), 0.025 * len(series) * np.ptp(layers)) if len(layers) > 1 else 0
+    for place, (rows, style) in enumerate(zip(series, _STYLES, strict=False)):
         layer, mean, low, high = rows["layer", "mean", "low", "high"].to_numpy().T
+        layer = layer + room * ((place + 0.5) / len(series) - 0.5)
         axes.fill_between(layer, low, high, color=style["color"], alpha=0.15, linewidth=0)
         axes.plot(layer, mean, **style)
-    axes.set(xlabel="layer", ylabel="projection")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="layer", ylabel="projection", xticks=layers[:: len(layers) // 9 + 1])
     axes.grid(axis="y")

@@ -1,21 +1,36 @@
 """One file that shows the summary, and colours each token by its projection."""
 
-import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import numpy as np
 import polars as pl
 
+from pain_cluster.preparation.directions import PAIN
+from pain_cluster.probing.config import POOLS
+from pain_cluster.probing.pages.groups import LONGEST_LABEL, findings, members
 from pain_cluster.probing.tables import Projections
 from pain_cluster.stats.drawing import Chart
+from pain_cluster.stats.methods.model_clauses import RecordedModel
+from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.stats.wording import measured, shortened
-from pain_cluster.web.templating import render_single
+from pain_cluster.web import glossary
+from pain_cluster.web.single_page import run_paragraph, single_page
 
 MOST_TEXTS, MOST_TOKENS, LONGEST, MOST_VIEWS, MOST_VALUES = 200, 30_000, 2_000, 128, 400_000
 _MOST_ROWS, _MOST_LABELS = 200, 8
 _SCRIPT = Path(__file__).with_name("static") / "tokens.js"
+_COLUMNS = {
+    "group": "The values that the group's texts have in the columns of group_by=, and by message the role.",
+    "layer, direction": "Where the projection was taken, and along what.",
+    "pool": "What stands for a text: the mean of its tokens, its last token, or the final position.",
+    "texts": "How many texts the group counts. Exact copies count once.",
+    "mean, low, high": "Their mean, and its 95% interval.",
+}
+_TERMS = {name: name for name in ("token", "layer", "direction", "projection", "interval", "adapter")}
+_TERMS |= {"random direction": "random-direction"}
 
 
 def token_page(
@@ -40,27 +55,48 @@ def token_page(
         f"{len(views):,} of the {len(run.views):,} pairs of a layer and a direction": len(views) < len(run.views),
     }
     columns = list(dict.fromkeys([*group_by, *run.columns]))[:_MOST_LABELS]
-    return render_single(
+    counted, table = members(run, summary, group_by), summary.head(_MOST_ROWS)
+    labels = dict(counted.group_by("number").agg("label").rows())
+    texts = [_text(run.texts.row(place, named=True), columns) for place in places]
+    return single_page(
         "probe.html",
         _SCRIPT,
         model=run.description["identity"]["model"]["name"],
         facts=facts,
         notes=notes,
         chart=chart,
-        image=base64.b64encode(chart.images["svg"]).decode(),
-        summary=summary_rows(summary.head(_MOST_ROWS)),
+        findings=list(findings(summary)),
+        grouped=summary["label"].n_unique() > 1,
+        pool=POOLS[summary["pool"][0]],
+        summary=summary_rows(table),
+        example=next(iter(summary_rows(table.drop_nulls("mean").head(1))), None),
+        sizes={label: f"{size:,}" for label, size in counted["label"].value_counts().rows()},
+        summary_csv=as_csv(table.rename({"label": "group"})),
+        columns=_COLUMNS,
         summary_length=len(summary),
         limits=[limit for limit, reached in limits.items() if reached],
         views=shown,
-        texts=[_text(run.texts.row(place, named=True), columns) for place in places],
+        texts=[text | {"filters": urlencode({"group": labels.get(text["number"], [])}, doseq=True)} for text in texts],
+        terms={name: glossary.term(key).plain_meaning for name, key in _TERMS.items()},
+        method=run_paragraph(run.description, _clauses(run)),
     )
+
+
+def _clauses(run: Projections) -> Iterator[str]:
+    if PAIN in run.directions:
+        yield from RecordedModel.of(run.description).vector()
+    yield f"each text was sent as {run.description['sent_as']}, with no steering"
+    yield "a projection was the dot product of the activations that leave a layer with a direction's unit vector"
+    yield "the first position, special tokens and the chat template's tokens were left out of a text's mean"
+    yield "where a group is of one role's messages, those of one chat were averaged first"
+    yield "intervals are Student's, with the text as the unit, and exact copies of a text counted once in their group"
 
 
 def summary_rows(summary: pl.DataFrame) -> list[tuple[str, ...]]:
     """Group, direction, layer, texts, mean and interval, as they are shown."""
     return [
         (
-            *(shortened(row["label"], 80), row["direction"], str(row["layer"]), f"{row['texts']:,}"),
+            *(shortened(row["label"], LONGEST_LABEL), row["direction"], str(row["layer"]), f"{row['texts']:,}"),
             measured(row["mean"]),
             measured(None) if row["low"] is None else f"{measured(row['low'])} to {measured(row['high'])}",
         )

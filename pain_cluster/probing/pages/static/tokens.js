@@ -17,9 +17,19 @@ function colour() {
   pointed.textContent = "";
 }
 
-document.addEventListener("pointerover", ({ target }) => {
-  const i = tokens.indexOf(target);
-  if (i >= 0) pointed.textContent = `${JSON.stringify(target.textContent)}: ${view.projections[i]}`;
+function point(token) {
+  document.querySelector(".pointed")?.classList.remove("pointed");
+  token.classList.add("pointed");
+  pointed.textContent = `${JSON.stringify(token.textContent)}: ${view.projections[tokens.indexOf(token)]}`;
+}
+
+document.addEventListener("pointerover", ({ target }) => target.matches(".tokens > span") && point(target));
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" }[event.key];
+  if (!step || event.altKey || !event.target.matches(".tokens")) return;
+  event.preventDefault();
+  const now = event.target.querySelector(".pointed");
+  point(now ? (now[step] ?? now) : event.target.firstElementChild);
 });
 for (const choice of [direction, layer, every]) choice.addEventListener("change", colour);
 layer.selectedIndex = layer.length >> 1;
