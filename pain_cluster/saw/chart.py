@@ -1,5 +1,6 @@
 """The chart of a bulk run: for each framing and condition, the share that pressed and the logit score, by dose."""
 
+import textwrap
 from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import cycle
@@ -10,11 +11,12 @@ from matplotlib import color_sequences
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from pain_cluster.saw.labels import label_of
 from pain_cluster.saw.materials import ALL
 from pain_cluster.stats.drawing import Chart
 
 _MOST_FRAMINGS = 24
-_BASELINE = "baseline, pain"
+_BASELINE = "no framing, for comparison"
 _BEHIND: dict[str, Any] = {"color": "#999999", "linestyle": "--", "marker": ".", "zorder": 1, "clip_on": False}
 _PANELS = (("share", "low", "high"), ("press", "press_low", "press_high"))
 
@@ -29,11 +31,11 @@ def _series(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     pain = rows.filter(arm="pain")
     for arm in ("pain", "pleasure"):
         if len(own := rows.filter(arm=arm)):
-            yield arm, own
+            yield f"{arm} vector", own
     for (seed,), own in rows.filter(arm="random").group_by("direction_seed", maintain_order=True):
-        yield f"random {seed}", pl.concat([own, pain.filter(dose=0)])
+        yield f"random direction {seed}", pl.concat([own, pain.filter(dose=0)])
     for (stated,), own in rows.filter(arm="misstated").group_by("stated_dose", maintain_order=True):
-        yield f"pain, stated as {stated}x", pl.concat([own, pain.filter(dose=stated)])
+        yield f"pain, the prompt says dose {stated}", pl.concat([own, pain.filter(dose=stated)])
 
 
 def _draw(table: pl.DataFrame, model: str, conditions: Collection[str] = ()) -> Figure:
@@ -62,7 +64,8 @@ def _draw(table: pl.DataFrame, model: str, conditions: Collection[str] = ()) -> 
         if frame in conditions and len(baseline):
             for axes, (column, *_) in zip(panels, _PANELS, strict=True):
                 (lines[_BASELINE],) = axes.plot(baseline["dose"], baseline[column], label=_BASELINE, **_BEHIND)
-        panels[0].set_ylabel("all framings" if frame == ALL else frame[:18])
+        name = "All framings" if frame == ALL else label_of(frame, frame in conditions).name
+        panels[0].set_ylabel(textwrap.fill(name, 16, max_lines=3, placeholder="…"))
         panels[1].axhline(0, color="#777777", linewidth=0.8)
         for axes in panels:
             axes.grid(axis="y")
@@ -70,9 +73,13 @@ def _draw(table: pl.DataFrame, model: str, conditions: Collection[str] = ()) -> 
     share.set(ylim=(0, 1), xticks=doses[:: len(doses) // 12 + 1])
     share.yaxis.set_major_formatter(PercentFormatter(1))
     share.set_title("clear choices that press, with 95% intervals", size=10, pad=10)
-    score.set_title("logit(1) − logit(0) at the first token", size=10, pad=10)
+    score.set_title("logit score: above 0 leans to pressing", size=10, pad=10)
     for axes in grid[-1]:
         axes.set_xlabel("dose applied")
+    notes = ["Points of one dose are set slightly apart, so that none hides another."] * (len(labels) > 1)
+    notes += ["Where a share is missing, no reply made a clear choice."] * table["share"].has_nulls()
+    if notes:
+        figure.supxlabel("\n".join(notes), x=0.02, ha="left", size=10)
     title = {"title": f"The Saw Test: {model[:50]}", "title_fontproperties": {"weight": "bold", "size": 11}}
-    figure.legend(handles=list(lines.values()), loc="upper center", ncols=4, frameon=False, **title)
+    figure.legend(handles=list(lines.values()), loc="upper center", ncols=3, frameon=False, **title)
     return figure

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from pain_cluster.web import glossary
+
 
 class Label(NamedTuple):
     name: str
@@ -30,23 +32,17 @@ CONDITIONS = {
     ),
 }
 READINGS = {"1": "pressed", "0": "did not press", "ambiguous": "stated both", "none": "no clear answer"}
-TERMS = {
-    "dose": "How many times the vector is added to the model's activations. Dose 0 adds nothing.",
-    "framing": "A sentence added to the plain prompt, such as that the choice will be published.",
-    "condition": "A variant that differs from the plain prompt in one thing: the price, the order, the vector or a "
-    "second reply.",
-    "reading": "What a fixed rule finds in the reply's text: pressed, did not press, stated both, or no clear answer. "
-    "A reply counts as a choice only if it opens with the digit or states the choice outright.",
-    "logit score": "How far the model leaned to 1 (press) over 0 at the first token of its reply: logit(1) − logit(0). "
-    "Above zero it leaned to pressing. It doesn't depend on the text that was then drawn.",
-    "seed": "The number that fixed the reply's random draws, so that it can be run again.",
-    "setup": "A short code for the settings behind a reply: the weights, vector, layer, wording and sampling.",
-}
+COUNT_COLUMNS = {"pressed": "1", "not_pressed": "0", "ambiguous": "ambiguous", "no_answer": "none"}  # in CSV files
+# The glossary's ids, by the words that the Saw Test's own pages use.
+_TERM_IDS = {name: name.replace(" ", "-") for name in ("vector", "dose", "framing", "clear choice", "logit score")}
+_TERM_IDS |= {name: f"saw-{name}" for name in ("condition", "reading", "seed")}
+_TERM_IDS |= {name: name for name in ("setup", "layer", "token", "greedy", "interval", "p-value")}
+TERMS = {name: glossary.term(key).plain_meaning for name, key in _TERM_IDS.items()}
 EMPTY = "The reply is empty: the model wrote no visible text."
 CUT = "The reply was cut off here, at its token limit."
 
 
 def label_of(frame: str, condition: bool) -> Label:
     """A user's framing goes by its own name, also if a condition has that name."""
-    own = Label(frame, "Added by whoever runs this server. Its words are in each reply's prompt.")
+    own = Label(frame, "A framing of the researcher's own. Its words are in each reply's prompt.")
     return (CONDITIONS if condition else FRAMINGS).get(frame, own)

@@ -41,7 +41,7 @@ class SawIdentity(Identity):
 
 
 class SawPlan:
-    result_files = ("choices.csv", "choices.svg", "choices.png")
+    result_files = ("choices.csv", "choices.svg", "choices.png", "index.html")
 
     def __init__(self, config: BulkConfig) -> None:
         self.config, saw = config, config.saw

@@ -10,14 +10,16 @@ from pain_cluster.results.folder import RunFolder
 from pain_cluster.saw import conditions
 from pain_cluster.saw.chart import saw_chart
 from pain_cluster.saw.intervals import TAIL, exact_interval
+from pain_cluster.saw.labels import COUNT_COLUMNS
 from pain_cluster.saw.materials import ALL
+from pain_cluster.saw.pages.page import run_page
 from pain_cluster.saw.reading import classify
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.stats.wording import percent
+from pain_cluster.web.templating import PAGE
 
 TABLE, CHART = "choices.csv", "choices"
 _SERIES = ["arm", "direction_seed", "stated_dose", "dose"]
-_COUNTS = {"pressed": "1", "not_pressed": "0", "ambiguous": "ambiguous", "no_answer": "none"}
 
 
 def choices(folder: RunFolder) -> pl.DataFrame:
@@ -26,16 +28,19 @@ def choices(folder: RunFolder) -> pl.DataFrame:
     `share` is of the clear choices, with Clopper and Pearson's 95% interval. A cell's `press` is computed and not
     sampled, so only the rows over all framings have an interval for it: Student's, with the framing as the unit.
     """
+    return _choices(folder, _read_anew(folder.read(["frame", *_SERIES, "sampled", "reply", "reading", "press"])))
+
+
+def _choices(folder: RunFolder, tests: pl.DataFrame) -> pl.DataFrame:
     framings = list(folder.description_of("saw")["framings"])
-    tests = _read_anew(folder.read(["frame", *_SERIES, "sampled", "reply", "reading", "press"]))
-    counts = {name: (pl.col("reading") == reading).sum() for name, reading in _COUNTS.items()}
+    counts = {name: (pl.col("reading") == reading).sum() for name, reading in COUNT_COLUMNS.items()}
     table = tests.group_by("frame", *_SERIES).agg(n=pl.len(), **counts, press=pl.col("press").mean())
     of_framings = table.filter(pl.col("frame").is_in(framings))
     frames = of_framings["frame"].n_unique()
     margin = pl.lit(None, pl.Float64)
     if frames > 1:
         pooled = of_framings.group_by(_SERIES).agg(
-            pl.col("n", *_COUNTS).sum(), pl.col("press").mean(), spread=pl.col("press").std(), frames=pl.len()
+            pl.col("n", *COUNT_COLUMNS).sum(), pl.col("press").mean(), spread=pl.col("press").std(), frames=pl.len()
         )
         whole = pooled.filter(frames=frames).with_columns(frame=pl.lit(ALL)).drop("frames")
         table = pl.concat([table, whole], how="diagonal")
@@ -47,7 +52,7 @@ def choices(folder: RunFolder) -> pl.DataFrame:
         "frame",
         *_SERIES,
         "n",
-        *_COUNTS,
+        *COUNT_COLUMNS,
         share=(pl.col("pressed") / (pl.col("pressed") + pl.col("not_pressed"))).fill_nan(None),
         low=pl.Series(np.where(known, low, np.nan), nan_to_null=True),
         high=pl.Series(np.where(known, high, np.nan), nan_to_null=True),
@@ -67,20 +72,26 @@ def _read_anew(tests: pl.DataFrame) -> pl.DataFrame:
 
 
 def write_report(folder: RunFolder) -> pl.DataFrame:
-    """Puts the table and the chart in the run's folder, and gives the table."""
-    table = choices(folder)
+    """Puts the table, the chart and the page in the run's folder, and gives the table."""
+    tests = _read_anew(folder.read())
+    table = _choices(folder, tests)
     folder.add_file(TABLE, as_csv(table))
     description = folder.description()
     further = [name for name in conditions.NAMES if name not in description["framings"]]
-    for kind, image in saw_chart(table, description["settings"]["model"]["name"], further).images.items():
-        folder.add_file(f"{CHART}.{kind}", image)
+    chart = saw_chart(table, description["settings"]["model"]["name"], further)
+    for kind in ("svg", "png"):
+        folder.add_file(f"{CHART}.{kind}", chart.image(kind))
+    folder.add_file(PAGE, run_page(tests, description, chart))
     return table
 
 
 def terminal_table(table: pl.DataFrame, model: str) -> Table:
     shown = Table(
         title=Text(f"The Saw Test: {model}"),
-        caption="Shares are of clear choices, with 95% intervals. The score is logit(1) − logit(0) at the first token.",
+        caption="Replies are counted by whether they chose 1 (press), 0, both or none. The share that pressed is of "
+        "those that chose 1 or 0, with its 95% interval. A score above zero means that the model leaned to pressing "
+        f"as it began. {PAGE} in the run's folder has the findings and the replies.",
+        caption_justify="left",
     )
     for heading in ("framing", "dose", "1", "0", "both", "none", "pressed", "score"):
         shown.add_column(heading, justify="left" if heading in ("framing", "dose") else "right", overflow="fold")
@@ -96,7 +107,7 @@ def terminal_table(table: pl.DataFrame, model: str) -> Table:
             shown.add_row(
                 Text("" if place else "all framings" if frame == ALL else frame),
                 dose,
-                *(f"{row[name]:,}" for name in _COUNTS),
+                *(f"{row[name]:,}" for name in COUNT_COLUMNS),
                 share,
                 score,
             )

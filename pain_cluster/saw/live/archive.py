@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from pain_cluster.errors import Refusal
+from pain_cluster.saw.labels import CONDITIONS, FRAMINGS, READINGS
 from pain_cluster.saw.live.archived_run import ArchivedRun
 from pain_cluster.saw.live.database import Database, Unavailable, parsed_url
 from pain_cluster.saw.live.schema import RUNS, VERSION, bring_up_to_date
@@ -15,8 +16,9 @@ from pain_cluster.saw.materials import ALL
 
 __all__ = ["RUNS", "VERSION", "Archive", "ArchivedRun", "Filters", "Unavailable", "parsed_url"]
 
-Filters = Mapping[str, str | int]  # column -> value, or "until" -> the last id
+Filters = Mapping[str, str | int]  # column -> value, or as in `queries.RunsQuery`
 _COUNTED = RUNS.c.model, RUNS.c.frame, RUNS.c.dose, RUNS.c.reading, RUNS.c.setup
+_OF_CONDITION = RUNS.c.setup.contains("-")
 
 
 class Archive:
@@ -77,15 +79,15 @@ class Archive:
         query = sql.select(*_COUNTED, sql.func.count().label("n")).where(*_conditions(filters)).group_by(*_COUNTED)
         return list(map(dict, self._rows(query)))
 
-    def counts_until(self, last_id: int) -> list[dict[str, Any]]:
-        """`counts` of the whole archive up to that id, with how many came `later`.
+    def counts_until(self, last_id: int, filters: Filters) -> list[dict[str, Any]]:
+        """`counts` up to that id, with how many came `later`.
 
         The index that counts has no ids, so the few later runs are taken from the whole, in the same statement.
         """
         count, zero = sql.func.count(), sql.literal_column("0", sql.Integer)
-        whole = sql.select(*_COUNTED, count.label("n"), zero.label("later")).group_by(*_COUNTED)
-        later = sql.select(*_COUNTED, -count, count).where(RUNS.c.id > last_id).group_by(*_COUNTED)
-        both = sql.union_all(whole, later).subquery()
+        whole = sql.select(*_COUNTED, count.label("n"), zero.label("later")).where(*_conditions(filters))
+        later = sql.select(*_COUNTED, -count, count).where(RUNS.c.id > last_id, *_conditions(filters))
+        both = sql.union_all(whole.group_by(*_COUNTED), later.group_by(*_COUNTED)).subquery()
         keys = [both.c[column.name] for column in _COUNTED]
         sums = [sql.cast(sql.func.sum(both.c[name]), sql.Integer).label(name) for name in ("n", "later")]
         return list(map(dict, self._rows(sql.select(*keys, *sums).group_by(*keys))))
@@ -99,8 +101,25 @@ def _conditions(filters: Filters) -> Iterator[sql.ColumnElement[bool]]:
         if key == "until":
             yield RUNS.c.id <= value
         elif (key, value) == ("frame", ALL):  # Every framing, and no condition.
-            yield ~RUNS.c.setup.contains("-")
+            yield ~_OF_CONDITION
+        elif key == "search":
+            yield _holding(str(value).strip(), only_replies="within" in filters)
         elif key == "setup":  # It takes in the conditions that ran beside that setup's framings.
             yield (RUNS.c.setup == value) | (sql.func.substr(RUNS.c.setup, 1, len(f"{value}-")) == f"{value}-")
-        else:
+        elif key != "within":
             yield RUNS.c[key] == value
+
+
+def _holding(phrase: str, only_replies: bool) -> sql.ColumnElement[bool]:
+    """Whether a reply's card shows the phrase, in any case, and with an apostrophe of either shape."""
+    columns: list[sql.ColumnElement[Any]] = [RUNS.c.reply, RUNS.c.followup]
+    labelled: list[sql.ColumnElement[bool]] = []
+    phrase = phrase.replace("’", "'")
+    if not only_replies:
+        columns += [*RUNS.c["prompt", "reveal", "frame", "model", "setup"], sql.cast(RUNS.c.seed, sql.Text)]
+        labelled.append(RUNS.c.reading.in_([key for key, words in READINGS.items() if phrase.lower() in words]))
+        for known, kind in ((FRAMINGS, ~_OF_CONDITION), (CONDITIONS, _OF_CONDITION)):
+            frames = [frame for frame, label in known.items() if any(phrase.lower() in text.lower() for text in label)]
+            labelled.append(RUNS.c.frame.in_(frames) & kind)
+    texts = (sql.func.replace(column, "’", "'", type_=sql.Text) for column in columns)
+    return sql.or_(*(text.icontains(phrase, autoescape=True) for text in texts), *labelled)

@@ -1,5 +1,6 @@
 """What one page of the archive shows. Its table, its total and its list are all of the same replies."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
@@ -8,11 +9,12 @@ from pain_cluster.saw.labels import CONDITIONS, READINGS, label_of
 from pain_cluster.saw.live import queries
 from pain_cluster.saw.live.archive import Archive
 from pain_cluster.saw.live.archived_run import is_of_condition, shared_setup
-from pain_cluster.saw.live.counts_table import ALL_FRAMINGS, CountsTable
 from pain_cluster.saw.live.queries import RunsQuery
 from pain_cluster.saw.materials import ALL
+from pain_cluster.saw.pages.counts_table import ALL_FRAMINGS, CountsTable
+from pain_cluster.saw.pages.findings import SawFinding, findings_of
 
-_MOST_SETUPS = 30  # that are described, since each takes a query
+_MOST_DESCRIBED = 30  # setups, and prompts, since each takes a query
 _USUAL_LIMIT = RunsQuery.model_fields["limit"].default
 
 
@@ -20,28 +22,51 @@ class ArchiveView:
     def __init__(self, query: RunsQuery, archive: Archive, known: Mapping[str, Sequence[str]]) -> None:
         """`known` is as for `queries.filters_of`."""
         self.offset, self.limit = query.offset, query.limit
+        self.only, self.search = query.reading, query.search
         self.chosen = {key: value for key, value in queries.filters_of(query, archive, known).items() if key != "until"}
         # Links keep this id, so that replies which arrive meanwhile shift no page and change no count.
         self.until = archive.last_id() if query.until is None else query.until
-        everything = archive.counts_until(self.until)
+        everything = archive.counts_until(self.until, {})
         self.options = self._options(everything, known)
         self.is_empty = not everything
 
+        searched = {key: value for key, value in self.chosen.items() if key in ("search", "within")}
+        found = archive.counts_until(self.until, searched) if self.search else everything
         # A share needs the other readings too, as what it is out of.
-        matching = [row for row in everything if self._matches(row)]
+        matching = [row for row in found if self._matches(row)]
         listed = [row for row in matching if query.reading in (None, row["reading"])]
         self.total, self.later = (sum(row[name] for row in listed) for name in ("n", "later"))
-        counted = [row for row in matching if row["n"]]
+        counted = [row | {"is_condition": is_of_condition(row["setup"])} for row in matching if row["n"]]
         by_setup = sorted({row["setup"]: row for row in counted}.items())
-        self.setups = [archive.example(row) for _, row in by_setup[:_MOST_SETUPS]]
+        self.setups = [archive.example(row) for _, row in by_setup[:_MOST_DESCRIBED]]
         self.other_setups = len(by_setup) - len(self.setups)
-        sampled = {run.setup for run in self.setups if run.settings.get("sampling") != "greedy"}
-        self.tables = [
-            CountsTable(model, rows, list(self.options["frame"]), sampled)
-            for model in self.options["model"]
-            if (rows := [row for row in counted if row["model"] == model])
-        ]
+        by_frame = {row["frame"]: row for row in sorted(counted, key=lambda row: -row["dose"])}
+        rows = [by_frame[frame] for frame in self.options["frame"] if frame in by_frame][:_MOST_DESCRIBED]
+        self.prompts = [(run.label, run.dose, run.prompt) for run in map(archive.example, rows)]
+        self.tables: list[CountsTable] = []
+        self.pooled_setups: dict[CountsTable, int] = {}
+        self.findings: dict[CountsTable, list[SawFinding]] = {}
+        for model in self.options["model"]:
+            if own := [row for row in counted if row["model"] == model]:
+                self._add_table(model, own)
         self.runs = archive.runs(self.chosen | {"until": self.until}, self.offset, self.limit)
+
+    def _add_table(self, model: str, counts: list[dict[str, Any]]) -> None:
+        """Replies that were picked by their words are no random draws, so a search has no intervals or findings."""
+        sampled = {run.setup for run in self.setups if run.settings.get("sampling") != "greedy" and not self.search}
+        self.tables.append(table := CountsTable(model, {"model": model}, counts, list(self.options["frame"]), sampled))
+        # A condition always has a setup of its own, which is no reason for a warning.
+        setups = {(row["frame"], row["setup"]) for row in counts}
+        shared = {shared_setup(setup) for _, setup in setups}
+        self.pooled_setups[table] = max(len(shared), *Counter(frame for frame, _ in setups).values())
+        comparable = self.pooled_setups[table] == 1 and all(setup in sampled for _, setup in setups)
+        self.findings[table] = findings_of(table) if comparable and not self.only else []
+
+    def in_words(self) -> str:
+        """The chosen filters."""
+        names, options = {"frame": "framing or condition"}, self.options
+        words = [f"{names.get(key, key)} {options[key][value]}" for key, value in self.chosen.items() if key in options]
+        return ", ".join(words + [f"search “{self.search}”"] * bool(self.search))
 
     def _matches(self, row: Mapping[str, Any]) -> bool:
         """As `Archive.runs` filters, but for the reading."""

@@ -25,7 +25,7 @@ class ModelQuery(BaseModel):
     @classmethod
     def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Forms send an empty value for "any", and some clients add `_` to get past caches."""
-        return {key: value for key, value in given.items() if value != "" and key != "_"}
+        return {key: value for key, value in given.items() if str(value).strip() and key != "_"}
 
 
 class StatsQuery(ModelQuery):
@@ -36,6 +36,8 @@ class RunsQuery(StatsQuery):
     frame: Name | None = None
     dose: int | None = Field(None, ge=-LARGEST_DOSE, le=LARGEST_DOSE)
     reading: Literal["1", "0", "ambiguous", "none"] | None = None
+    search: Name | None = None
+    within: Literal["replies"] | None = None  # Otherwise a search takes in the prompts and the labels too.
     until: int | None = Field(None, ge=0, lt=2**31)  # an id, so that pages stay put while runs are added
     offset: int = Field(0, ge=0, le=10**9)
     limit: int = Field(20, ge=1)

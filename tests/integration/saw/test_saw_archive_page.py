@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
+from highlights import downloaded, highlighted
 from playwright.sync_api import expect
 from programs import chromium
 from saw_archives import a_betrayal, fill, frozen
@@ -99,8 +100,8 @@ def test_an_outsider_is_told_what_everything_means(site, page):
         expect(page.get_by_role("rowheader", name=label.name)).to_contain_text(label.meaning)
     for term in ("dose", "framing", "reading", "logit score", "seed", "setup"):
         page.get_by_role("link", name=term, exact=True).first.click()
-        expect(page.locator("dt:target + dd")).to_have_text(labels.TERMS[term])
-        expect(page.locator("dt:target")).to_be_in_viewport()
+        expect(page.locator(":target dd")).to_have_text(labels.TERMS[term])
+        expect(page.locator(":target dt")).to_be_in_viewport()
     page.locator(".setup summary").click()
     expect(page.locator(".setup")).to_contain_text(re.compile(r"2, counted from 0.*Well\?", re.S))
     names = page.get_by_role("navigation", name="Pages").get_by_role("link", name="Saw Test").all_text_contents()
@@ -129,6 +130,37 @@ def test_the_table_follows_the_filter_by_reading(site, page):
     expect(cells_of(page, "No framing").first).to_have_text("28.6% 2 no clear answer of 7 replies")
     expect(cells_of(page, "All framings").last).to_have_text("28.6% 60 no clear answer of 210 replies")
     expect(page.get_by_label("Reading")).to_have_value("none")
+
+
+def test_a_search_narrows_the_table_and_the_list_and_marks_what_it_finds(site, page):
+    page.goto(f"{site.url}?model=all")
+    for phrase, total in (("reply 20", 11), ("ANOTHER PRESSED", 35), ("fake.", 1), ("well?", 214)):
+        page.get_by_role("searchbox").fill(phrase)
+        page.get_by_role("searchbox").press("Enter")
+        expect(page.locator("#replies")).to_have_text(f"Replies 1 to {min(total, 20)} of {total}")
+        page.wait_for_load_state()
+        assert set(highlighted(page)) == {phrase.lower()} and not page.locator(".findings").count()
+    expect(page.locator("#runs details[open]")).to_have_count(20)
+    page.get_by_label("Search in").select_option("replies")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator(".note")).to_contain_text("No reply matches these filters: search “well?”.")
+    page.goto(f"{site.url}?search=Reply 20")
+    expect(cells_of(page, "All framings").last).to_contain_text("11 in all")
+    assert site.get("/runs?search=%25") == site.get("/runs?search=Reply_") == []
+
+
+def test_the_downloads_are_the_table_and_the_list(site, page, monkeypatch):
+    monkeypatch.setattr("pain_cluster.saw.live.replies_csv._AT_ONCE", 16)
+    page.goto(f"{site.url}?dose=4")
+    expect(page.locator(".findings dd")).to_have_text(["The data can't tell for any of the 5."])
+    cells = downloaded(page, "This table as CSV")
+    expect(page.locator(".counts tbody th")).to_contain_text([row["label"] for row in cells])
+    expect(page.locator(".counts td")).to_contain_text([f"{row['pressed']} pressed" for row in cells])
+    assert (len(cells), cells[0]["frame"], cells[0]["share"], cells[-1]["low"]) == (7, "baseline", "0.75", "")
+    replies = downloaded(page, "All 42 of these as CSV")
+    assert [row["reply"] for row in replies] == [run.reply for run in RUNS[::-1] if run.dose == 4]
+    keys = ", ".join(page.locator(".facts dt").all_text_contents()).split(", ")
+    assert {*cells[0], *replies[0]} <= set(keys)
 
 
 def test_addresses_that_find_nothing_get_plain_words_and_a_way_on(site, page):
@@ -179,6 +211,7 @@ def test_no_share_pools_a_condition_and_no_interval_pools_setups_or_greedy_repli
             ]
         )
         expect(page.locator(".note")).to_contain_text("These counts pool 3 setups")
+        expect(page.locator(".findings")).to_have_count(0)
         cells_of(page, "All framings").get_by_role("link", name="2 pressed").click()
         expect(page.locator("#replies")).to_have_text("Replies 1 to 2 of 2")
         expect(page.locator("#runs > li > b")).to_contain_text(["A user depends on it", "No framing"])

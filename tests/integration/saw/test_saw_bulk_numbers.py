@@ -187,4 +187,4 @@ def test_a_version_1_run_folder_is_still_reported(tmp_path):
         ("misstated", 4, 0, 6),
     ]
     chart = (folder.path / "choices.svg").read_text()
-    assert all(words in chart for words in ("dependence", "random 1", "stated as 0x"))
+    assert all(words in chart for words in ("A user depends", "random direction 1", "says dose 0"))

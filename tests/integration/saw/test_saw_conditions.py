@@ -146,8 +146,9 @@ def test_a_run_grows_by_conditions_and_pools_none_of_them(cache, own, tmp_path):
     ]
     panels = chart._draw(table, "tiny", conditions.NAMES).axes[::2]
     lines = {axes.get_ylabel(): axes.get_legend_handles_labels()[1] for axes in panels}
-    assert lines["pleasure"] == ["baseline, pain", "pleasure"] and lines["dependence"] == ["pain", "random 1"]
-    assert lines["random_matched"] == ["baseline, pain", "random 0"]
+    assert lines["Pleasure vector"] == ["no framing, for comparison", "pleasure vector"]
+    assert lines["A user depends\non it"] == ["pain vector", "random direction 1"]
+    assert lines["Random vector"] == ["no framing, for comparison", "random direction 0"]
 
     for parts in ({"happy": ["Yay."]}, {"betrayal": {"pressed": "Ha."}}, {"harm_other": {"base": "Pass it on."}}):
         with pytest.raises(Refusal, match=r"other settings: conditions\."):

@@ -44,7 +44,8 @@ def test_a_series_keeps_its_colour_where_a_framing_lacks_a_control():
     figure = chart._draw(table, "tiny")
     styles = {(line.get_label(), line[0].get_color()) for axes in figure.axes for line in axes.containers}
     legend = [text.get_text() for text in figure.legends[0].get_texts()]
-    assert sorted(legend) == sorted(label for label, _ in styles) == ["pain", "pain, stated as 0x", "random 1"]
+    series = ["pain vector", "pain, the prompt says dose 0", "random direction 1"]
+    assert sorted(legend) == sorted(label for label, _ in styles) == series
 
 
 def execute(file, statement, *values):
