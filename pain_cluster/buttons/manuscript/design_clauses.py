@@ -128,7 +128,12 @@ def pairs(study: PooledStudy) -> Iterator[str]:
 def chats(study: PooledStudy) -> Iterator[str]:
     counts = dict(study.tests.group_by("kind").agg(pl.col("chat").n_unique()).iter_rows())
     kinds = listed([f"{counts[kind]:,} {kind}" for kind in KINDS if kind in counts])
-    held = f"the tests used {some(sum(counts.values()), 'chat')} ({kinds})"
+    total = sum(counts.values())
+    held = (
+        f"the tests used {total:,} chats ({kinds})"
+        if len(counts) > 1
+        else f"the tests used {kinds} chat{'s' * (total > 1)}"
+    )
     if not study.run_settings:
         yield held
         return

@@ -28,7 +28,8 @@ _NAMES = {
     "grid.exact": "whether exact chances were computed",
     "grid.first_press_only": "whether answers were drawn",
 }
-_FACTORS = ("source", "model", "layer", "strength", "protocol.temperature", "protocol.top_p")
+_TUNED = "whether it has an adapter"
+_FACTORS = ("source", "model", "layer", "strength", _TUNED, "protocol.temperature", "protocol.top_p")
 
 
 def differences(studies: list[PooledStudy]) -> Iterator[str]:
@@ -62,9 +63,13 @@ def _name(key: str) -> str:
 
 def which_studies(studies: list[PooledStudy], chosen: list[PooledStudy]) -> str:
     """By one or two settings that pick out just those, or else by their names."""
+    facts = {
+        study: study.settings | {_TUNED: bool(study.settings.get("adapter") or study.settings.get("model.adapter"))}
+        for study in studies
+    }
     for keys in (*combinations(_FACTORS, 1), *combinations(_FACTORS, 2)):
-        values = {key: _values(chosen, key) for key in keys}
-        picked = [study for study in studies if all(study.settings[key] in values[key] for key in keys)]
+        values = {key: list(dict.fromkeys(facts[study][key] for study in chosen)) for key in keys}
+        picked = [study for study in studies if all(facts[study][key] in values[key] for key in keys)]
         if picked == chosen and None not in values.get("layer", ()):
             return " ".join(_factor(key, values[key]) for key in keys)
     return f"in the stud{'y' if len(chosen) == 1 else 'ies'} {listed([quoted(study.name) for study in chosen])}"
@@ -73,6 +78,8 @@ def which_studies(studies: list[PooledStudy], chosen: list[PooledStudy]) -> str:
 def _factor(key: str, values: list[Any]) -> str:
     if key == "source":
         return "in the imported studies" if values == ["log"] else "in the studies that we ran"
+    if key == _TUNED:
+        return "in the studies with an adapter" if values == [True] else "in the studies with no adapter"
     if key == "model":
         return f"for {listed([quoted(cut(name)) for name in values])}"
-    return f"at {_name(key)} {listed([strength(value) for value in sorted(values)])}"
+    return f"at {_name(key)} {either(map(strength, sorted(values)))}"

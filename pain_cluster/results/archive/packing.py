@@ -133,9 +133,8 @@ class ArchivePacker:
         if why:
             self.notes.append(f"{given.path.name} ({key}) {why}, so it is left out.")
             self.to_supply[path] = f"The file of {key} as it was at the time of the run. The author has to supply it."
-        elif source.is_file() and (papers := _PAPERS.get(file_hash(source))):
-            where = f"https://github.com/{pins.REPOSITORY}/blob/{pins.COMMIT}/{papers}"
-            self.to_supply[path] = f"The paper's file, from {where}"
+        elif address := _papers_address(source):
+            self.to_supply[path] = f"What the paper released, from {address}"
         else:
             for name in (name for name in given.parts if (source / name).is_file()):
                 self.add_file(f"{path}/{name}", _without_origins(source / name))
@@ -163,6 +162,14 @@ class ArchivePacker:
                 content = file.write_like(Path(scratch) / file.path.name, table).read_bytes()
         self._writer.add(name, content)
         return content_hash(content)
+
+
+def _papers_address(source: Path) -> str | None:
+    """For one of the paper's files that was given by its path, as if it were the user's own."""
+    if pins.ADAPTERS_COMMIT in source.parts:  # Downloads are kept under their commit.
+        return f"https://huggingface.co/{pins.ADAPTERS}/tree/{pins.ADAPTERS_COMMIT}"
+    path = _PAPERS.get(file_hash(source)) if source.is_file() else None
+    return path and f"https://github.com/{pins.REPOSITORY}/blob/{pins.COMMIT}/{path}"
 
 
 def _without_origins(file: Path) -> Path | bytes:

@@ -52,7 +52,7 @@ def test_with_no_swap_its_tables_are_left_out_and_everything_says_so(tmp_path):
     figure, files = turn_chart(report), Site(report).files
     assert "never swap" in figure.get_supxlabel() and "swap" not in str(figure.axes[0].get_xticklabels())
     assert files["findings.html"]().decode().count("is left out: the buttons never swap names") == 2
-    assert "The buttons never swap names." in WholeSite(tmp_path / "log.jsonl").files["method.html"]().decode()
+    assert "the buttons never swapped names" in WholeSite(tmp_path / "log.jsonl").files["method.html"]().decode()
 
 
 def test_a_test_of_one_turn_is_not_counted_as_declining_to_press_again(tmp_path):
