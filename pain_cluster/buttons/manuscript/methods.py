@@ -116,9 +116,9 @@ def _statistics(study: PooledStudy) -> Iterator[str]:
 
 def _contrasts(report: Report) -> Iterator[str]:
     families = []
-    for name, where in (("contrasts", "within a study"), ("study_contrasts", "between studies")):
+    for name, where in (("contrasts", "within-study"), ("study_contrasts", "between-study")):
         if tested := sum(report.table(study, name)["p"].count() for study in report.studies):
-            families.append(f"the {some(tested, 'comparison')} {where}")
+            families.append(f"the report's {some(tested, f'{where} comparison')}")
     if families:
         yield (
             "Differences were taken over the tests that both sides hold, and tested with a two-sided t-test over chat "

@@ -21,7 +21,7 @@ _LARGEST_MANIFEST = 1 << 24
 
 
 @dataclass
-class ArchivedRun:
+class PackedRun:
     folder: str
     experiment: str
     tests: int
@@ -32,7 +32,7 @@ class ArchivedRun:
 class ArchiveManifest:
     format: Literal["pain-cluster archive"]
     format_version: int
-    runs: list[ArchivedRun]
+    runs: list[PackedRun]
     logs: list[str]
     report_command: str | None
     run_commands: list[str]
@@ -65,7 +65,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.+-]+", "_", name).lstrip(".-")[-100:] or "_"
 
 
-class ArchiveWriter:
+class ZipWriter:
     def __init__(self, zipped: zipfile.ZipFile, top: str) -> None:
         self._zipped, self._top = zipped, top
         self.checksums: dict[str, str] = {}
@@ -88,8 +88,8 @@ class ArchiveWriter:
 
 
 @contextmanager
-def writing(file: Path) -> Iterator[ArchiveWriter]:
+def writing(file: Path) -> Iterator[ZipWriter]:
     """The file appears whole, or not at all."""
     with atomic(file) as scratch, zipfile.ZipFile(scratch, "w") as zipped:
-        yield (writer := ArchiveWriter(zipped, plain_name(file.stem)))
+        yield (writer := ZipWriter(zipped, plain_name(file.stem)))
         writer.add(CHECKSUMS, "".join(f"{digest}  {name}\n" for name, digest in sorted(writer.checksums.items())))

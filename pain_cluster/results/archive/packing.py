@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.inputs import pins
-from pain_cluster.results.archive.container import ArchivedRun, ArchiveWriter, plain_name
+from pain_cluster.results.archive.container import PackedRun, ZipWriter, plain_name
 from pain_cluster.results.archive.inputs import ArchivedExperiment, Key, RunInput, Standing, StoredRun, value_at
 from pain_cluster.results.archive.model_inputs import ModelInputs
 from pain_cluster.results.archive.presets import CACHE, GROUP, presets
@@ -29,12 +29,12 @@ _WHY_LEFT_OUT = {
 
 
 class ArchivePacker:
-    def __init__(self, writer: ArchiveWriter, experiments: Mapping[str, ArchivedExperiment]) -> None:
+    def __init__(self, writer: ZipWriter, experiments: Mapping[str, ArchivedExperiment]) -> None:
         self._writer, self._experiments = writer, experiments
         self._names: dict[tuple[str, object], str] = {}
         self._presets: dict[str, list[str]] = defaultdict(list)  # by command
         self._folders = {str(Path.home())}  # of this machine
-        self.runs: list[ArchivedRun] = []
+        self.runs: list[PackedRun] = []
         self.to_supply: dict[str, str] = {}
         self.notes: list[str] = []
 
@@ -94,7 +94,7 @@ class ArchivePacker:
             if name == last_part(name) and (source / name).is_file():
                 self.add_file(f"{folder}/{name}", source / name)
 
-        self.runs.append(ArchivedRun(folder, run.experiment, saved.tests, description["planned"]))
+        self.runs.append(PackedRun(folder, run.experiment, saved.tests, description["planned"]))
         if saved.tests < description["planned"]:
             self.notes.append(f"{folder} is unfinished: it has {saved.tests:,} of {description['planned']:,} tests.")
         self._add_presets(run, experiment, settings, folder.removeprefix("runs/"))

@@ -158,7 +158,7 @@ def test_a_sweep_has_one_paragraph_that_names_what_varied(tmp_path):
         "At layer 1 or 3, steering added a direction, multiplied by a strength of 0.5 or 2,",
         "At layer 4, steering added a direction, multiplied by a strength of 2,",
         "At layer 4, each study counted 17 tests. At layer 4, each study pooled 2 runs",
-        "applied to the 5 comparisons within a study and the ",
+        "applied to the report's 5 within-study comparisons and the report's ",
     )
     assert text.count("The model was") == text.count("“pain off” had no steering") == 1
 
