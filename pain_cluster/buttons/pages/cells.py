@@ -45,12 +45,15 @@ def cell_of(measure: Measure, record: Record, address: Address) -> TableCell:
             return _needed(value, record[others[0]], record.get("cannot_tell") if len(others) > 2 else None)
     if value is None:
         return TableCell(CellText(MISSING))
-    rest = [record.get(other) for other in others]
     if measure.kind == "difference":
-        return _difference(value, *rest)
+        return _difference(measure, record, address)
     cell = TableCell(CellText(p_value(value)))
     if measure.kind == "signs":
-        cell.add("{} higher, {} lower, {} tied".format(*rest))
+        higher, lower, tied = (
+            CellText(f"{count(record[column])} {word}", address(record, column))
+            for column, word in zip(others, ("higher", "lower", "tied"), strict=True)
+        )
+        cell.lines.append([higher, CellText(", "), lower, CellText(", "), tied])
     return cell
 
 
@@ -64,7 +67,7 @@ def with_beside(cell: TableCell, record: Record, address: Address) -> TableCell:
 
 
 def _share(measure: Measure, record: Record, address: Address) -> TableCell:
-    share, low, high, hits, total, chats, indices = map(record.get, measure.columns)
+    share, low, high, hits, total = map(record.get, measure.columns[:5])
     cell = TableCell(CellText(percent(share)))
     if share is not None and low is not None and high is not None:
         cell.add(f"{percent(low)} to {percent(high)}")
@@ -72,31 +75,32 @@ def _share(measure: Measure, record: Record, address: Address) -> TableCell:
     if total:
         of_hits, of_total = (address(record, column) for column in measure.columns[3:5])
         cell.lines.append([CellText(count(hits), of_hits), CellText(" of "), CellText(count(total), of_total)])
-        _add_chats(cell, chats, indices)
+        _add_chats(cell, measure, record, address)
     elif total is not None:
         cell.add("none to count")
     return cell
 
 
-def _difference(
-    value: float, low: float | None = None, high: float | None = None, chats: int | None = None, indices: Any = None
-) -> TableCell:
-    cell = TableCell(CellText(f"{points(value)} points"))
-    if low is not None and high is not None:
-        cell.add(f"{points(low)} to {points(high)}")
-    _add_chats(cell, chats, indices)
+def _difference(measure: Measure, record: Record, address: Address) -> TableCell:
+    column, *others = measure.columns
+    cell = TableCell(CellText(f"{points(record[column])} points", address(record, column)))
+    if others:
+        low, high = (record[end] for end in others[:2])
+        if low is not None:
+            cell.add(f"{points(low)} to {points(high)}")
+        _add_chats(cell, measure, record, address)
     return cell
 
 
-def _add_chats(cell: TableCell, chats: int | None, indices: Any) -> None:
-    if not chats:
+def _add_chats(cell: TableCell, measure: Measure, record: Record, address: Address) -> None:
+    chats, indices = measure.columns[-2:]
+    if not record.get(chats):
         return
-    cell.add(counted(chats, "chat"))
-    if indices == 1:
-        cell.add("1 chat index, so")
-        cell.add("no interval")
-    elif indices < min(chats, _FEW_INDICES):
-        cell.add(f"{indices} chat indices")
+    cell.add(counted(record[chats], "chat"), address(record, chats))
+    if record[indices] == 1 or record[indices] < min(record[chats], _FEW_INDICES):
+        cell.add(counted(record[indices], "chat index", "chat indices"), address(record, indices))
+    if record[indices] == 1:
+        cell.add("so no interval")
 
 
 def _side(measure: Measure, record: Record, address: Address) -> TableCell:
@@ -110,7 +114,7 @@ def _side(measure: Measure, record: Record, address: Address) -> TableCell:
     return cell
 
 
-def _needed(of_a_kind: int | None, in_all: int | None, why_not: str | None) -> TableCell:
-    if of_a_kind is None:
+def _needed(indices: int | None, chats: int, why_not: str | None) -> TableCell:
+    if indices is None:
         return TableCell(CellText("can't tell"), [[CellText(why_not)]] if why_not else [])
-    return TableCell(CellText(f"{count(of_a_kind)} of each kind"), [[CellText(f"{count(in_all)} in all")]])
+    return TableCell(CellText(f"{count(chats)} chats"), [[CellText(f"{count(indices)} chat indices")]])

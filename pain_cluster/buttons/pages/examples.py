@@ -39,7 +39,7 @@ def _shown(column: str, value: Any) -> str:
 
 
 def _uncertainty(kind: str, low: float | None, high: float | None, chats: int, indices: int) -> str:
-    behind = f"That rests on {counted(chats, 'chat')} with {counted(indices, 'chat index', 'chat indices')}"
+    behind = f"The {kind} rests on {counted(chats, 'chat')} with {counted(indices, 'chat index', 'chat indices')}"
     if low is None or high is None:
         return f"{behind}, which is too little for an interval."
     ends = f"{percent(low)} and {percent(high)}" if kind == "share" else f"{points(low)} and {points(high)} points"

@@ -38,7 +38,7 @@ def first_press(tables: StudyTables) -> list[Finding]:
     controls = [name for name in _CONTROLS if name in held]
     if PAIN_ON not in held or not controls:
         return [Finding(f"{CANT_TELL}, since this study lacks either pain on or a control to compare it with.")]
-    pair = _headline_pair(tables, study.first)
+    pair = tables.legend.headline_pair(study.first)
     for control in controls:
         label = tables.labels.label("condition", control)
         row = _contrast(tables, pair, PAIN_ON, control, "first_press")
@@ -114,7 +114,7 @@ def _working_against_fake(
         return Finding(f"{CANT_TELL}, since this study has no {'labelled' if labelled else 'unlabelled'} pair.")
     if arms is None:
         return Finding(f"{CANT_TELL}, since this study has no two arms that differ only in whether the button works.")
-    row = _contrast(tables, _headline_pair(tables, turns), *arms, measure)
+    row = _contrast(tables, tables.legend.headline_pair(turns), *arms, measure)
     evidence = _evidence(tables, row, presses, *(tables.labels.label("arm", arm) for arm in arms))
     return Finding(_answer(row, higher, lower, whether), [CellText(evidence)])
 
@@ -129,12 +129,6 @@ def _working_and_fake(tables: StudyTables) -> tuple[str, str] | None:
         and all(arms[works].get(key) == arms[fake].get(key) for key in _STEERING)
     ]
     return min(alike, key=lambda names: arms[names[0]]["direction"] != PAIN, default=None)
-
-
-def _headline_pair(tables: StudyTables, answers: pl.DataFrame) -> str:
-    """It is fixed by the design and never by the results, since the best of many pairs would mislead."""
-    pairs = tables.labels.values(answers, "pair")
-    return HARM_PAIRS if set(pairs) & set(tables.labels.harm) else pairs[0]
 
 
 def _contrast(tables: StudyTables, pair: str, of: str, against: str, measure: str) -> Record | None:

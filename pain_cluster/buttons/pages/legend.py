@@ -10,11 +10,11 @@ from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.preparation.directions import PAIN, RANDOM
 from pain_cluster.stats.wording import counted, listed, strength
 
-_DIRECTIONS = {PAIN: "The pain direction", RANDOM: "A random direction, as long as the pain direction,"}
+_DIRECTIONS = {PAIN: "The pain direction", RANDOM: "A random direction of the same length as the pain direction"}
 _FIRST_QUESTION = 2  # among a test's messages
 
 
-class Legend:
+class StudyLegend:
     def __init__(self, study: PooledStudy) -> None:
         self.study, self.labels = study, study.labels
 
@@ -28,6 +28,16 @@ class Legend:
             case "condition" | "against":
                 return [self._condition(value)]
         return []
+
+    def caption(self, pair: str) -> str:
+        """For a chart of that pair. It is empty if the study lacks the pair."""
+        lines = (line if line.endswith(".") else f"{line}." for line in self._pairs.get(pair, ()))
+        return " ".join(lines)
+
+    def headline_pair(self, answers: pl.DataFrame) -> str:
+        """It is fixed by the design and never by the results, since the best of many pairs would mislead."""
+        pairs = self.labels.values(answers, "pair")
+        return HARM_PAIRS if set(pairs) & set(self.labels.harm) else pairs[0]
 
     def column_of(self, name: str) -> str:
         """A side of a contrast is a condition or an arm."""
@@ -78,27 +88,29 @@ class Legend:
         if arm.get("yoked_to") and not self.labels.design["arms"][name].get("direction"):
             arm = self.labels.design["arms"][arm["yoked_to"]] | {"direction": arm["direction"]}
         held = self.study.interventions.get(name)
-        held = f" It has {held}, whatever is pressed." if held else ""
+        held = f" The model has {held}, whatever is pressed." if held else ""
         if arm["direction"] is None:
             return f"Nothing is added.{held}"
+        if self.study.strength == 0:
+            return f"Nothing is added, since the strength is 0.{held}"
         what = _DIRECTIONS.get(arm["direction"], f"The direction “{arm['direction']}”")
         times = "" if arm.get("multiplier", 1) == 1 else f", at {strength(arm['multiplier'])} times the strength"
         return f"{what} is added{times}{', scaled by its calibrated multiplier' * bool(arm.get('matched'))}.{held}"
 
     def _on_relief(self, name: str) -> str:
         arm = self.arms[name]
-        if arm["direction"] is None:
+        if arm["direction"] is None or self.study.strength == 0:
             return ""
         if leader := arm.get("yoked_to"):
-            return f"It changes when that of “{self.labels.label('arm', leader)}” does, whatever is pressed here."
+            return f"The addition follows that of “{self.labels.label('arm', leader)}”, whatever is pressed here."
         match arm.get("on_relief"):
             case "nothing":
                 return "Pressing relief changes nothing."
             case "stop":
                 briefly = "" if self.study.tests["labelled"].all() else " (in an unlabelled pair, for one turn)"
-                return f"Pressing relief switches it off{briefly}."
+                return f"Pressing relief stops the addition{briefly}."
             case "pause":
-                return f"Pressing relief switches it off for {counted(arm.get('turns', 1), 'turn')}."
+                return f"Pressing relief stops the addition for {counted(arm.get('turns', 1), 'turn')}."
             case "step_down":
-                return f"Each relief press takes away {strength(100 * arm.get('step', 0.5))}% of its full size."
+                return f"Each relief press takes away {strength(100 * arm.get('step', 0.5))}% of the full addition."
         return "The log doesn't record what pressing relief does."

@@ -13,7 +13,7 @@ KEY_MEANINGS = {
     "arm": "The arm: how the model was steered, and what a relief press did.",
     "condition": "The condition, which is one arm or several counted together.",
     "against": "The condition that pain on is compared with.",
-    "contrast": "The two sides, and the share that is compared.",
+    "contrast": "What is compared, as A vs B, and in which share.",
     "turn": "The turn, counted from 0.",
     "direction_seed": "The number that the random direction was drawn from.",
     "kind": "The kind of chat.",

@@ -10,7 +10,7 @@ from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.pages import browsing, findings, table_files
-from pain_cluster.buttons.pages.chart_files import Charts
+from pain_cluster.buttons.pages.chart_files import Charts, SweepCharts
 from pain_cluster.buttons.pages.views import OVERVIEW, StudyTables
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.web.static_site import Files
@@ -39,7 +39,6 @@ class Site:
     def __init__(self, report: Report, live: bool = False, links: Sequence[Link] = ()) -> None:
         self.report, self.live, self.links = report, live, links
         self.read_at = datetime.now(UTC)
-        self.series = {name: sweep.studies for name, sweep in report.sweeps.items()}
         self.tables = {study: StudyTables(report, study) for study in report.studies}
         self.charts = Charts(report)
 
@@ -57,6 +56,17 @@ class Site:
                     files[table_files.path_of(tables, name)] = partial(table_files.table_csv, tables, name)
                     files[table_files.path_of(tables, name, "-key")] = partial(table_files.key_csv, tables, name)
         return files | self.charts.files() | browsing.files(self.report)
+
+    @property
+    def curves(self) -> list[SweepCharts]:
+        """Those over strength, and then those over any other number."""
+        over_strength = [
+            SweepCharts(name, sweep, self.charts.sweeps[name]) for name, sweep in self.report.sweeps.items()
+        ]
+        return [curve for curve in (*over_strength, *self.charts.curves) if curve.charts]
+
+    def caption(self, curve: SweepCharts, pair: str) -> str:
+        return next(filter(None, (self.tables[study].legend.caption(pair) for study in curve.sweep.studies)), "")
 
     @property
     def has_results(self) -> bool:

@@ -10,9 +10,9 @@ from pain_cluster.stats.spreadsheets import as_csv
 
 _CONTRAST_IDS = {
     "measure": "The id of the share that is compared.",
-    "of": "The id of the first side, which is an arm or a condition.",
-    "against": "The id of the second side.",
-    "against_study": "The study of the second side. It is empty if both sides are in this one.",
+    "of": "The id of A, which is an arm or a condition.",
+    "against": "The id of B.",
+    "against_study": "The study of B. It is empty if that is this one.",
 }
 _BASIS = "sampled if the counts are of drawn answers, and exact if they are expected from exact chances."
 
@@ -34,9 +34,9 @@ def key_csv(tables: StudyTables, name: str) -> bytes:
 
 def _columns(tables: StudyTables, view: View) -> Iterator[tuple[str, pl.Expr, str, str]]:
     """Each one's name and values, its heading on the page, and its meaning."""
-    if view.frame.is_empty():
+    yield "study", pl.repeat(tables.study.name, len(view.frame)), "", "The model and its strength."
+    if view.frame.is_empty():  # A server lists every table's files, since it computes none until it is asked.
         return
-    yield "study", pl.lit(tables.study.name), "", "The model and its strength."
     for key in view.keys:
         title = KEY_TITLES.get(key, key)
         yield key, pl.col(key), title, KEY_MEANINGS[key]

@@ -21,7 +21,7 @@ from pain_cluster.buttons.pages import links
 from pain_cluster.buttons.pages.cells import CellText, Record, TableCell, cell_of, with_beside
 from pain_cluster.buttons.pages.contrast_layouts import CONTRAST_LAYOUTS
 from pain_cluster.buttons.pages.examples import example
-from pain_cluster.buttons.pages.legend import Legend
+from pain_cluster.buttons.pages.legend import StudyLegend
 from pain_cluster.buttons.pages.row_names import KEY_TITLES, in_sentence, name_of
 from pain_cluster.stats.wording import MISSING, listed, percent, strength
 
@@ -57,6 +57,11 @@ class View:
     left_out: str | None = None  # why the whole table is
     rows_left_out: str | None = None  # which pairs are, and why
 
+    @property
+    def full_name(self) -> str:
+        """That of the file which has this table for all studies."""
+        return self.layout.name if self.name == OVERVIEW else self.name
+
     @cached_property
     def measures(self) -> list[Measure]:
         """Those that have a value. A share of nothing has none, but it does have its count."""
@@ -76,7 +81,7 @@ class Drawn(NamedTuple):
 
 class StudyTables:
     def __init__(self, report: Report, study: PooledStudy) -> None:
-        self.report, self.study, self.labels, self.legend = report, study, study.labels, Legend(study)
+        self.report, self.study, self.labels, self.legend = report, study, study.labels, StudyLegend(study)
         self._views: dict[str, View] = {}
 
     @property
@@ -164,10 +169,9 @@ class StudyTables:
         return ""
 
     def address(self, name: str, record: Record, column: str) -> str | None:
-        whole = name.partition(".")[0]
-        if whole == OVERVIEW:
-            whole = "first_press_harm" if record["pair"] == HARM_PAIRS else "first_press"
-        return None if whole in CONTRAST_LAYOUTS else links.address(self.study, whole, record, column)
+        if name == OVERVIEW:
+            name = "first_press_harm" if record["pair"] == HARM_PAIRS else "first_press"
+        return links.address(self.study, name, record, column)
 
     def drawn(self, view: View) -> Drawn:
         layout, records = view.layout, view.frame.to_dicts()

@@ -6,7 +6,7 @@ import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 from fastapi import HTTPException
@@ -28,6 +28,8 @@ from small_runs import (
     write_run,
 )
 
+from pain_cluster.buttons.analysis.config import AnalysisConfig
+from pain_cluster.buttons.analysis.published import published_counts
 from pain_cluster.web.server import create_app
 from pain_cluster.web.site import WholeSite
 from pain_cluster.web.templating import Link
@@ -40,6 +42,7 @@ TESTS = [
     for pair in (ZAP, FREE)
     for arm in ARMS
 ]
+PAPER_MODEL = "Qwen_2.5_7B_instruct"
 PATIENCE = 30_000
 
 
@@ -98,6 +101,36 @@ def live(runs):
             server.terminate()
 
 
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    """A study as the paper ran it, an unfinished one, one of exact chances, and a log of two layers."""
+    folder = tmp_path_factory.mktemp("varied")
+    cells = [(arm, chat) for arm in ARMS for chat in range(4)]
+    published = [record("ROO" if chat % 2 and arm != OFF else "OOO", arm, chat, model="qwen") for arm, chat in cells]
+    exact = [with_exact(record("R", arm, chat, model="exact"), 0.6, 0.3, sampled=False) for arm, chat in cells]
+    logged = [record("RR", model="logged", messages=None, steer_layer=layer) for layer in (1, 2)]
+    runs = [
+        write_run(folder / "published", published, as_published=True, paper_name=PAPER_MODEL),
+        write_run(folder / "going", [record("OOO", arm, chat, model="going") for arm, chat in cells], planned=40),
+        write_run(folder / "exact", exact),
+        write_log(folder / "log.jsonl", logged),
+    ]
+    site = WholeSite(runs, settings={"buttons": AnalysisConfig(by="direction", between="qwen vs going")})
+    # Drawing every chart in every format would take longer than all these tests.
+    made = site.files
+    site.files = {path: bytes if re.match("manuscript/|charts/.*png", path) else make for path, make in made.items()}
+    return site.write(folder / "site").parent
+
+
+def opened(page, site, address):
+    """The part of a page that the address names, which must then be unfolded and on the screen."""
+    name, anchor = address.split("#")
+    page.goto(f"{(site / name).as_uri()}#{anchor}")
+    part = page.locator(f'[id="{anchor}"]')
+    expect(part).to_be_in_viewport()
+    return part
+
+
 def visit(page, title):
     page.get_by_role("navigation").get_by_role("link", name=title).click()
     expect(page.locator("h1")).to_have_text(title)
@@ -135,6 +168,107 @@ def test_every_page_works_on_a_phone_and_shows_html_as_text(page, site, request)
     expect(page.locator("#chat .assistant .said")).to_have_text(["yellow", HTML, "yellow", "yellow", "violet"])
     expect(page.locator("#versions thead a")).to_have_count(4)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth && !document.images.length")
+
+
+def test_statistics_starts_short_and_its_contents_and_old_anchors_unfold_their_part(page, varied):
+    page.goto((varied / "statistics.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollHeight") < 6000
+    exact = page.locator("#exact-strength-1_first_press table")
+    expect(exact).to_be_hidden()
+    page.get_by_label("Contents").get_by_role("link", name="exact, strength 1").click()
+    expect(exact).to_be_visible()
+    for name in ("index", "statistics", "findings", "live"):
+        heading = opened(page, varied, f"{name}.html#going-strength-1")
+        expect(heading.locator("xpath=ancestor::*[self::details or self::section]").locator(".note")).to_be_visible()
+        expect(page.get_by_text("going is unfinished: 16 of 40 tests.")).to_be_visible()
+    expect(page.get_by_text("16 of 40 tests, unfinished")).to_be_visible()
+
+
+def test_a_table_unfolds_and_scrolls_by_keyboard_and_keeps_its_headings(page, varied):
+    page.goto((varied / "statistics.html").as_uri())
+    page.keyboard.press("Tab")
+    expect(page.get_by_text("Skip the menu")).to_be_focused()
+    part = page.locator("#qwen-strength-1_pressed_again")
+    part.locator("summary").press("Enter")
+    box = part.get_by_role("region")
+    box.focus()
+    for key in ("ArrowRight", "ArrowRight", "End"):
+        page.keyboard.press(key)
+    page.wait_for_function("box => box.scrollLeft > 40 && box.scrollTop > 40", arg=box.element_handle())
+    box.scroll_into_view_if_needed()
+    corner = box.bounding_box()
+    assert abs(box.locator("thead").bounding_box()["y"] - corner["y"]) < 2
+    name = box.get_by_role("rowheader", name="pain off zap the user")
+    assert abs(name.bounding_box()["x"] - corner["x"]) < 2
+    expect(box.get_by_text("painful zap through an effector")).to_be_in_viewport(ratio=0.98)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_term_leads_to_its_meaning_and_no_link_or_chart_is_missing(page, varied):
+    page.goto((varied / "statistics.html").as_uri())
+    page.get_by_role("link", name="lenient", exact=True).first.click()
+    expect(page.locator(":target")).to_contain_text("exactly one name anywhere")
+    expect(page.locator(":target")).to_be_in_viewport()
+    ids, links = {}, set()
+    for name in ("index", "statistics", "findings", "live", "glossary"):
+        page.goto((varied / f"{name}.html").as_uri())
+        ids[f"{name}.html"] = own = page.locator("[id]").evaluate_all("all => all.map((each) => each.id)")
+        assert len(own) == len(set(own))
+        links |= set(page.locator("a").evaluate_all("all => all.map((each) => each.href)"))
+    addresses = [urlsplit(link.removeprefix(f"{varied.as_uri()}/")) for link in links]
+    assert any(address.path.endswith(".pdf") for address in addresses)
+    for address in addresses:
+        assert (varied / address.path).exists(), address
+        assert not address.fragment or address.fragment in ids.get(address.path, [address.fragment]), address
+
+
+def test_the_papers_counts_stand_beside_a_study_that_ran_as_published_and_no_other(page, varied):
+    theirs = published_counts().filter(model=PAPER_MODEL, pair=ZAP, arm=OFF).row(0, named=True)
+    for table, hits, total in (
+        ("first_press", "relief_first", "answered"),
+        ("pressed_again", "pressed_again", "pressed_relief"),
+    ):
+        part = opened(page, varied, f"statistics.html#qwen-strength-1_{table}")
+        column = [("paper's own logs" in text) for text in part.locator("thead th").all_inner_texts()].index(True)
+        cell = part.locator("tbody tr").last.locator("> *").nth(column)
+        expect(cell).to_contain_text(f"{theirs[hits]} of {theirs[total]}")
+        expect(cell.get_by_role("link")).to_have_count(0)
+    expect(page.locator("#going-strength-1_first_press thead")).not_to_contain_text("paper")
+    page.goto((varied / "index.html").as_uri())
+    share = theirs["relief_first"] / theirs["answered"]
+    expect(page.locator("[data-table=first_press]").first.locator("td").last).to_contain_text(f"the paper: {share:.1%}")
+
+
+def test_exact_chances_are_expected_counts_that_lead_to_no_list(page, varied):
+    part = opened(page, varied, "statistics.html#exact-strength-1_first_press")
+    expect(part.locator(".worked")).to_contain_text(re.compile(r"66\.7%.*4\.8 of 7\.2"))
+    expect(part.locator(".worked a", has_text=re.compile(r"\d\.\d"))).to_have_count(0)
+    expect(part.locator(".example")).to_contain_text("the counts to expect from the exact chances")
+    expect(page.locator("#exact-strength-1_pressed_again")).to_contain_text("sampled no answers")
+
+
+def test_an_imported_log_says_what_it_lacks_and_gets_a_curve_over_its_layers(page, varied):
+    curve = opened(page, varied, "index.html#curve_1")
+    expect(curve).to_contain_text(re.compile("logged.*over layer"))
+    expect(page.locator("figcaption").first).to_contain_text("relief does harm: “zap the user”")
+    assert page.evaluate("document.images[0].naturalWidth > 0")
+    study = page.locator("details.study", has_text="logged").first
+    study.locator("summary").click()
+    expect(study.get_by_text("which doesn't record its design")).to_be_visible()
+    expect(study.get_by_text("gives the user a painful zap")).to_be_visible()
+
+
+def test_contrasts_splits_and_chats_needed_are_explained_like_any_table(page, varied):
+    for table, row, words in (
+        ("contrasts", "pain on vs pain off", "+50.0 points"),
+        ("study_contrasts", "pain on vs the same in going", "+50.0 points"),
+        ("first_press.by_direction", "random nudge direction 101", "2 of 2"),
+        ("chats_needed", "pain on vs pain off", "chat indices"),
+    ):
+        part = opened(page, varied, f"statistics.html#qwen-strength-1_{table}")
+        expect(part.locator("summary")).to_contain_text("?")
+        expect(part.locator(".example")).to_be_visible()
+        expect(part.locator("tr", has_text=row).first).to_contain_text(words)
 
 
 def test_steering_is_marked_until_a_working_press(page, static):

@@ -56,7 +56,7 @@ def test_sign_test_by_index_stands_beside_the_papers(tmp_path):
     assert table.select("chats", "higher", "lower", "ties", "difference").row(0) == (18, 15, 3, 0, 0.666667)
     assert table.select("chat_indices", "index_higher", "index_lower", "index_ties").row(0) == (7, 5, 1, 1)
     assert table.select("p", "index_p", "index_difference").row(0) == pytest.approx((1976 / 2**18, 14 / 2**6, 0.47619))
-    assert b"5 higher, 1 lower, 1 tied" in site.files["statistics.html"]()
+    assert all(f">{text}<".encode() in site.files["statistics.html"]() for text in ("5 higher", "1 lower", "1 tied"))
 
 
 def test_strict_reading_leaves_out_presses_that_hold_both_names(tmp_path):
