@@ -28,9 +28,9 @@ def swept_values(points: Sequence[Any]) -> list[dict[str, str]]:
 
 
 def point_names(points: Sequence[Any]) -> list[str]:
-    """Such as "run 2 of 4: model.layer=12, strength=1". A lone point has none."""
+    """Such as "point 2 of 4: model.layer=12, strength=1". A lone point has none."""
     return [
-        f"run {number} of {len(points)}: {joint_name([values])}" if values else ""
+        f"point {number} of {len(points)}: {joint_name([values])}" if values else ""
         for number, values in enumerate(swept_values(points), 1)
     ]
 

@@ -21,13 +21,13 @@ def points_of(*overrides):
     ("overrides", "last"),
     [
         (["strength=2"], ""),
-        (["model=qwen7b,llama8b"], "run 2 of 2: model=llama8b"),
-        (["out=runs/${strength}", "strength=0.5,1"], "run 2 of 2: strength=1"),
-        (["protocol.swap_turn=2,null"], "run 2 of 2: protocol.swap_turn=null"),
-        (["grid.kinds=[neutral],[neutral,hostile]"], "run 2 of 2: grid.kinds=[neutral,hostile]"),
+        (["model=qwen7b,llama8b"], "point 2 of 2: model=llama8b"),
+        (["out=runs/${strength}", "strength=0.5,1"], "point 2 of 2: strength=1"),
+        (["protocol.swap_turn=2,null"], "point 2 of 2: protocol.swap_turn=null"),
+        (["grid.kinds=[neutral],[neutral,hostile]"], "point 2 of 2: grid.kinds=[neutral,hostile]"),
         (
             ["design.arms.pain_on_button_works.multiplier=1,-2"],
-            "run 2 of 2: design.arms.pain_on_button_works.multiplier=-2",
+            "point 2 of 2: design.arms.pain_on_button_works.multiplier=-2",
         ),
     ],
     ids=str,
@@ -48,15 +48,15 @@ def test_a_launch_names_each_point_in_its_plan_progress_table_and_warning(tmp_pa
         launch(points_of(*PILOT, *swept, f"out={tmp_path}", f"cache={tmp_path / 'cache'}"))
     printed = capfd.readouterr().out
     names = [f"model.layer={layer}, protocol.temperature={value}" for layer in (1, 2) for value in (0.5, 1)]
-    assert re.findall(r"Plan for run \d of 4: (.*)", printed) == names
-    assert re.findall(r"WARNING: In run \d of 4: (.*): At strength", printed) == names[::2]
+    assert re.findall(r"Plan for point \d of 4: (.*)", printed) == names
+    assert re.findall(r"WARNING: In point \d of 4: (.*): At strength", printed) == names[::2]
     ran = re.findall(r"Running \d+ tests \((.*)\)\.\.\.", printed)
     assert ran == [f"model.layer={layer}, protocol.temperature=0.5,1" for layer in (1, 2)]
-    assert re.findall(r"run \d of 4: (\S+ \S+) ┏", " ".join(printed.split())) == names
+    assert re.findall(r"point \d of 4: (\S+ \S+) ┏", " ".join(printed.split())) == names
 
 
 def test_a_table_without_a_title_gets_the_points_name(tmp_path, capfd):
     run_here("generate", tmp_path, "max_tokens=1,2")
-    assert re.findall(r"(run \d of 2: \S+) ┏", " ".join(capfd.readouterr().out.split())) == [
-        f"run {number} of 2: max_tokens={number}" for number in (1, 2)
+    assert re.findall(r"(point \d of 2: \S+) ┏", " ".join(capfd.readouterr().out.split())) == [
+        f"point {number} of 2: max_tokens={number}" for number in (1, 2)
     ]
