@@ -1,4 +1,4 @@
-# Ray's cluster launcher, for rented B200 machines that you reach by ssh. Never deployed; see docs/clusters.md.
+# Ray's cluster launcher, for rented B200 machines that you reach by ssh. Never deployed; see docs/checks.md.
 # Fill in the addresses, the user and the image, then:
 #   ray up cluster/ray-b200.yaml
 #   ray dashboard cluster/ray-b200.yaml      keeps a tunnel open on port 8265

@@ -1,4 +1,4 @@
-# One run on Kubernetes, with KubeRay 1.6 or later. Never deployed; see docs/clusters.md.
+# One run on Kubernetes, with KubeRay 1.6 or later. Never deployed; see docs/checks.md.
 # Fill in the image, then:
 #   kubectl create secret generic pain-cluster --from-env-file=credentials.env     HF_TOKEN=..., AWS_...=...
 #   kubectl apply -f cluster/rayjob-b200.yaml

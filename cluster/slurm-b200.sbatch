@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One command on a Ray cluster that lasts as long as it does. Never deployed; see docs/clusters.md.
+# One command on a Ray cluster that lasts as long as it does. Never deployed; see docs/checks.md.
 # With the project's environment active, and on a disk that the nodes share:
 #   sbatch --partition=YOURS cluster/slurm-b200.sbatch launch model=llama70b
 #SBATCH --job-name=pain-cluster
