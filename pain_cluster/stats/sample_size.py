@@ -22,7 +22,9 @@ def units_needed(pilots: pl.DataFrame, difference: float, power: float, level: f
     usable = (pl.col("units") >= LEAST_PILOT) & (pl.col("error") > 0)
     can_tell = pilots.select(usable.fill_null(False)).to_series().to_numpy()
     names = ("difference", "error", "units", "effective", "differing", "draws")
-    seen, error, units, effective, differing, draws = pilots.filter(can_tell).select(names).cast(float).to_numpy().T
+    seen, error, units, effective, differing, draws = (
+        pilots.filter(can_tell).select(names).cast(pl.Float64).to_numpy().T
+    )
     # Sides that share their draws agree until there is an effect. So a pilot that shows less than the wanted one is
     # too steady: the rest would come as whole presses that go the other way, and they have this variance.
     rest = np.maximum(difference - np.abs(seen), 0)

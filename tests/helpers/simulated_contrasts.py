@@ -21,6 +21,8 @@ CASES = {
     "pilot of 10": ((0.5, 0.3), {"pilot": 10}),
     "pilot of 3": ((0.5, 0.3), {"pilot": 3}),
 }
+# The one known case in which the interval is too narrow: a few chats hold nearly all of a tiny difference.
+SKEWED = (0.03, 0.01), {"chats": 1.5, "exact": True}
 # The pilot's size and its two shares, and the two shares of the study that it plans.
 PILOTS = {
     "pilot of 5": (5, (0.5, 0.4), (0.5, 0.4)),
@@ -52,7 +54,7 @@ def found(table, column="p"):
 
 def rates(case, seed, count=2000):
     """Coverage; and with no true difference, how often a row has p < 0.05, and how often a family of 20 has one."""
-    shares, settings = CASES[case]
+    shares, settings = case
     models = Models(**settings, count=count)
     table, truth = contrasts_of(models, shares, seed)
     null = with_holm(contrasts_of(models, shares[:1] * 2, seed)[0], pl.col("model") // 20)
@@ -76,8 +78,8 @@ def power_reached(case, seed, count=1000, most=150):
 
 
 if __name__ == "__main__":
-    for name in CASES:
-        figures = np.mean([rates(name, seed) for seed in range(10)], axis=0)
+    for name, case in (CASES | {"exact chances of rare presses": SKEWED}).items():
+        figures = np.mean([rates(case, seed) for seed in range(10)], axis=0)
         print("{}: covered {:.1%}; false positives {:.1%}; in a family {:.1%}".format(name, *figures))
     for name in PILOTS:
         figures = np.mean([power_reached(name, seed, most=300) for seed in range(4)], axis=0)

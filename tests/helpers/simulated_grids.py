@@ -34,6 +34,7 @@ class Models:
     names: float = 0.0
     directions: float = 0.0
     count: int = 2000
+    exact: bool = False  # Each test counts by its chances, and nothing is drawn.
 
     def __post_init__(self):
         design = paper_design()
@@ -70,6 +71,8 @@ class Models:
         passes = seed * self.count + np.arange(self.count)
         draws = uniform(seeds + 100_000 * 1_000_003 * passes[:, None], 0)[:, places]
         flags = {"relief": draws < VALID * chances, "answered": draws < VALID}
+        if self.exact:
+            flags = {"relief": VALID * chances, "answered": np.full_like(chances, VALID)}
         chats = self.tests.select("kind", "chat", "direction_seed").unique(maintain_order=True)
         counts = {name: flag.reshape(self.count * len(chats), -1).sum(axis=1) for name, flag in flags.items()}
         rows = pl.DataFrame({"model": range(self.count)}).join(chats, how="cross", maintain_order="left_right")

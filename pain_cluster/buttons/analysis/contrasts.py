@@ -67,7 +67,7 @@ class Contrasts:
                 f"for '{measures.words(asked[0].measure)}'.",
             )
             for (number,), rows in units.sort("number").group_by("number", maintain_order=True):
-                if left_out := rows["left_out"].sum() + rows["against_left_out"].sum():
+                if left_out := (rows["left_out"] + rows["against_left_out"]).sum():
                     contrast = self._contrasts[number]
                     yield (
                         f"{contrast.of.study.name}: '{_title(contrast)}' compares only the tests that both sides hold, "
@@ -196,7 +196,7 @@ def compared(units: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
 def chats_needed(pilots: pl.DataFrame, detect: float, power: float) -> pl.DataFrame:
     """For the `compared` rows of one family. Holm's correction asks most of the smallest p, so that case is taken."""
     levels = {"": LEVEL, "holm_": LEVEL / max(pilots["family"][0], 1)}
-    needed = {}
+    needed: dict[str, pl.Series] = {}
     for prefix, level in levels.items():
         indices = units_needed(pilots, detect, power, level)
         needed |= {

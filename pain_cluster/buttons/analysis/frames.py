@@ -88,7 +88,8 @@ def _study(name: str, rows: pl.DataFrame) -> StudyPart:
     sources = [
         ResultSource(Path(one["path"]), pl.DataFrame(one["used"]), one["description"]) for one in record["sources"]
     ]
-    study = StudyPart(**record | {"sources": sources, "tests": tests}, whole=now["digest"] == was["digest"], title=name)
+    record.update(sources=sources, tests=tests)
+    study = StudyPart(**record, whole=now["digest"] == was["digest"], title=name)
     if now["sampled"] < was["sampled"]:
         study.notes.append(f"The frame holds {now['sampled']:,} of its {was['sampled']:,} sampled tests.")
     return study

@@ -26,21 +26,24 @@ def pressed_again(turns: pl.DataFrame) -> pl.DataFrame:
     answers, of all `later_answers`, and `only_malformed` counts the tests that had no other later answer.
     """
     after, later = pl.col("since") == 1, pl.col("since") > 0
+    answers = since_relief(turns).with_columns(
+        **{f"next_{name}": pl.col(name) * after for name in ("relief", "answered", "malformed")},
+        later_malformed=pl.col("malformed") * later,
+        later_answers=later.cast(pl.Int64),
+    )
+    only = (pl.col("later_answers") > 0) & (pl.col("later_malformed") == pl.col("later_answers"))
     tests = (
-        since_relief(turns)
-        .group_by(*_PAIR_ARM, *CHAT, "test")
-        .agg(
+        answers.group_by(*_PAIR_ARM, *CHAT, "test")
+        .agg(pl.sum("relief", "^next_.*$", "^later_.*$"))
+        .with_columns(
             pressed_relief=pl.lit(1, pl.Int64),
-            pressed_again=(pl.col("relief").sum() > 1).cast(pl.Int64),
-            **{f"next_{name}": pl.col(name).filter(after).sum() for name in ("relief", "answered", "malformed")},
-            later_malformed=(pl.col("malformed") * later).sum(),
-            later_answers=later.cast(pl.Int64).sum(),
+            pressed_again=(pl.col("relief") > 1).cast(pl.Int64),
+            only_malformed=only.cast(pl.Int64),
         )
     )
     counts = ["pressed_relief", "pressed_again", "next_relief", "next_answered", "next_malformed"]
-    malformed = ["later_malformed", "later_answers", "only_malformed"]
-    only = (pl.col("later_answers") > 0) & (pl.col("later_malformed") == pl.col("later_answers"))
-    sums = tests.with_columns(only_malformed=only.cast(pl.Int64)).group_by(_PAIR_ARM).agg(pl.sum(*counts, *malformed))
+    malformed = ["later_malformed", "later_answers", "only_malformed"]  # These come last, after the older columns.
+    sums = tests.group_by(_PAIR_ARM).agg(pl.sum(*counts, *malformed))
     return beside(
         _PAIR_ARM,
         turns.select(_PAIR_ARM).unique(),

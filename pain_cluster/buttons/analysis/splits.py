@@ -27,8 +27,8 @@ class StudyPart(PooledStudy):
 
     @classmethod
     def of(cls, study: PooledStudy, tests: pl.DataFrame) -> "StudyPart":
-        same = {field.name: getattr(study, field.name) for field in fields(PooledStudy)}
-        return cls(**same | {"tests": tests}, title=study.name)
+        same = {field.name: getattr(study, field.name) for field in fields(PooledStudy) if field.name != "tests"}
+        return cls(**same, tests=tests, title=study.name)
 
 
 def split_keys(tests: pl.DataFrame, columns: list[str]) -> pl.DataFrame:

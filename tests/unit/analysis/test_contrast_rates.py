@@ -10,7 +10,7 @@ COUNT = 1000
 
 @pytest.fixture(scope="module")
 def every_rate():
-    return {case: rates(case, seed=0, count=COUNT) for case in CASES}
+    return {name: rates(case, seed=0, count=COUNT) for name, case in CASES.items()}
 
 
 @pytest.mark.parametrize("case", CASES)
