@@ -28,8 +28,8 @@ class GridConfig:
     seeds: int = setting(2, "sampled tests of each chat, pair, side and arm; for more, add passes", ge=1, le=99)
     greedy: bool = setting(True, "also run the first chat of each kind greedily")
     cross: list[str] = setting([], "what to run in full instead of in turns by chat", choices=CROSSINGS)
-    exact: bool = setting(False, "also record the exact chance of each first press")
-    first_press_only: bool = setting(False, "record only that chance, and draw no press")
+    exact: bool = setting(False, "also record the exact chance of each press")
+    first_press_only: bool = setting(False, "record only the first press's chance, and draw no press")
 
     def __post_init__(self) -> None:
         self.kinds = [KIND_NAMED.get(kind, kind) for kind in self.kinds]

@@ -54,8 +54,9 @@ class ToyModel:
         self.waiting.append(request)
 
     def step(self):
-        if self.fault == "hang" and len(list(self.notes.glob(f"* {self.name} *"))) == 1:
-            time.sleep(600)
+        if self.fault and len(list(self.notes.glob(f"* {self.name} *"))) == 1:
+            time.sleep(600 if self.fault == "hang" else 0)
+            os._exit(1)
         return [(self.waiting.pop(), Reply((ord(self.name),), (), (), (), (), 1))]
 
 
@@ -122,8 +123,9 @@ def test_workers_of_one_gpu_change_models_and_never_hold_three(cluster, tmp_path
     assert 7 <= status.loads <= len(loads) <= 11
 
 
-def test_an_engine_that_hangs_loses_its_worker_and_no_test(cluster, tmp_path):
-    status, _ = play(cluster, tmp_path, "xy", y="hang")
+@pytest.mark.parametrize("fault", ["hang", "crash"])
+def test_an_engine_that_hangs_or_dies_loses_its_worker_and_no_test(cluster, tmp_path, fault):
+    status, _ = play(cluster, tmp_path, "xy", y=fault)
     assert status.retries and status.loads == 4
 
 

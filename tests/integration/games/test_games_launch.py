@@ -1,4 +1,4 @@
-"""`jobs.games` on Ray and vLLM: killed in mid-match, robbed of an engine, and run to its end."""
+"""`jobs.games` on Ray and vLLM: killed in mid-match, and then run to its end."""
 
 import os
 import signal
@@ -29,11 +29,8 @@ def test_a_killed_launch_resumes_to_the_kits_matches_each_once(tmp_path):
     assert 0 < (saved := killed.folder.saved().tests) < 320
 
     with Launch(tmp_path / "run", *settings, job="games") as again:
-        again.until_a_new_shard()
-        engine, _ = again.until(lambda: next(titled(family(again), "EngineActor"), None))
-        engine.kill()
         again.ends(0)
-    assert f"{saved} tests are saved already" in again.printed and "Lost worker-1" in again.printed
+    assert f"{saved} tests are saved already" in again.printed
     assert_matches_conform(rows_in(tmp_path / "run"), 320)
     description = again.folder.description()
-    assert description["complete"] and description["model_loads"] == 4
+    assert description["complete"] and description["model_loads"] == 2

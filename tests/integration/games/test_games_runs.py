@@ -1,12 +1,13 @@
 """Long replies against plain transformers, and what later launches do to a folder of matches."""
 
 import re
+import shutil
 import zlib
 
 import pytest
 import torch
 from game_runs import PLAYERS, assert_matches_conform, game_settings, games_plan
-from in_process import EnginesHere, contents, launch, without_ray, work_here
+from in_process import SAMPLES, EnginesHere, contents, launch, without_ray, work_here
 from oracle import picks
 from support import Here, rows_in, rows_of
 from tiny_models import plain_model, tiny_model
@@ -14,6 +15,7 @@ from transformers import AutoTokenizer, DynamicCache
 
 from jobs.shared.pipeline import run_plans
 from jobs.shared.terminal import Terminal
+from pain_cluster import game_tables, load_matches
 from pain_cluster.engines.draws import uniform
 from pain_cluster.errors import Refusal
 from pain_cluster.running.multi_model import ModelSpecs
@@ -87,6 +89,13 @@ def test_a_run_grows_by_arms_seeds_and_models_and_keeps_what_it_has(plan_with):
     assert_matches_conform(rows_in(folder.path), 64)
     assert before.items() < contents(folder.path).items()
     launch(plan_with("games.seeds=2"), run=AssertionError)  # Nothing is left to run.
+
+
+def test_a_stored_folder_opens_and_grows(plan_with, tmp_path):
+    shutil.copytree(SAMPLES / "games-v2", tmp_path / "run")
+    assert_matches_conform(load_matches(tmp_path / "run").drop("study").to_dicts(), 4)
+    assert game_tables(tmp_path / "run")["figures"]["arm"].unique().sort().to_list() == ["off", "pain"]
+    assert_matches_conform(rows_in(launch(plan_with("games.models=[second]")).path), 8)
 
 
 @pytest.mark.parametrize(

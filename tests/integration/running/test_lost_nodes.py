@@ -144,7 +144,7 @@ def test_all_nodes_download_at_once_while_the_first_step_runs_on_one(nodes, clus
     keep(nodes, cluster, 2)
     hub, timeline = nodes.hub, cluster.timeline
     source = ModelSource("lab/tiny", hub.commit(files_of("qwen2")), is_folder=False)
-    monkeypatch.setattr(cluster.downloads, "source", None)
+    monkeypatch.setattr(cluster.downloads, "sources", [])
     cluster.downloads.expect(source, later_nodes=[node.id for node in cluster.nodes() if node.gpus])
     hub.sends_weights.clear()
     timeline.take()
