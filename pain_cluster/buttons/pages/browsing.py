@@ -1,7 +1,7 @@
 """What the browser needs to list and show tests: an index for each study, and a file for each chat."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import polars as pl
@@ -15,14 +15,16 @@ from pain_cluster.web.static_site import Files
 
 _ID_PARTS = {"chat_id": (0, 2), "pair": (2, 1), "buttons": (3, 3), "draws": (6, 1), "version": (7, 2)}
 _FIELD = pl.element().struct.field
+_ByChat = dict[tuple[str, int], dict[str, pl.DataFrame]]  # by kind and number: the tests, turns and messages
 
 
 def files(report: Report) -> Files:
     places = cache(_places)
+    by_chat = lru_cache(maxsize=1)(_by_chat)  # A report writes one study's files at a time, and this one is large.
     data: dict[str, Callable[[], dict[str, Any]]] = {"data/studies.js": partial(_studies, report)}
     for study in report.studies:
         own = {"index": partial(index, study, places), "words": partial(words, study, places)}
-        chats = {f"{kind}-{number}": partial(chat, study, kind, number) for kind, number in _chats(study)}
+        chats = {f"{kind}-{number}": partial(chat, study, kind, number, by_chat) for kind, number in _chats(study)}
         parts = own | count_files.data(report, study, places) | chats
         data |= {f"data/{study.slug}/{name}.js": make for name, make in parts.items()}
     return {path: partial(script, path, make) for path, make in data.items()}
@@ -108,10 +110,15 @@ def _listed(study: PooledStudy, places: count_files.Places, **columns: pl.Expr) 
     return {"size": len(listed), "columns": coded_columns(listed.select(*columns))}
 
 
-def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
+def chat(study: PooledStudy, kind: str, number: int, by_chat: Callable[[PooledStudy], _ByChat]) -> dict[str, Any]:
     """Every test of one chat, with its turns and messages."""
-    tests = study.tests.filter(kind=kind, chat=number)
-    tests = study.labels.ordered(tests, ["group", "arm", "test"])
+    return {name: coded_columns(frame) for name, frame in by_chat(study)[kind, number].items()}
+
+
+def _by_chat(study: PooledStudy) -> _ByChat:
+    """A study is flattened whole and then cut, which is much quicker than flattening each chat."""
+    order = study.tests.select("kind", "chat", "group", "arm", "test").with_row_index()
+    tests = study.tests[study.labels.ordered(order, order.columns[1:])["index"]]
     about = ("test", "group", "pair", "arm", "direction", "direction_seed", "name_x", "name_y", "sampled", "seed")
     turns = tests["turns"].explode().struct.unnest().drop("turn", "tokens", "monitor_projection")
     turns = turns.with_columns(pl.col("p_x", "p_y", "exact_x", "exact_y").round(3), pl.col("projection").round(2))
@@ -121,7 +128,15 @@ def chat(study: PooledStudy, kind: str, number: int) -> dict[str, Any]:
     readout = pl.col("readout") if "readout" in tests else pl.lit(None, pl.String)
     facts = tests.select(*about, "labelled", intervention=_intervention(study), readout=readout)
     frames = {"tests": facts.hstack(lengths), "turns": turns, "messages": messages}
-    return {name: coded_columns(frame) for name, frame in frames.items()}
+
+    sizes = lengths.with_columns(tests=1).group_by(tests["kind"], tests["chat"], maintain_order=True).sum()
+    spans = sizes.with_columns(
+        pl.concat_list(pl.col(name).cum_sum() - pl.col(name), name).alias(name) for name in frames
+    )
+    return {
+        (span["kind"], span["chat"]): {name: frame.slice(*span[name]) for name, frame in frames.items()}
+        for span in spans.to_dicts()
+    }
 
 
 def _readouts(tests: pl.DataFrame) -> pl.Series:
