@@ -10,6 +10,7 @@ from pain_cluster.buttons.analysis.labels import HARM_PAIRS
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.buttons.pages import count_files
+from pain_cluster.buttons.pages.legend import StudyLegend
 from pain_cluster.web.data_scripts import coded_columns, script
 from pain_cluster.web.static_site import Files
 
@@ -41,6 +42,7 @@ def _studies(report: Report) -> dict[str, Any]:
 def _study(study: PooledStudy) -> dict[str, Any]:
     """What the filters offer, and the words that all its tests share."""
     ids = {column: study.labels.values(study.tests, column) for column in ("pair", "arm", "kind")}
+    legend = StudyLegend(study)
     harm = [pair for pair in ids["pair"] if pair in study.labels.harm]
     offered = ids | {"pair": [HARM_PAIRS] * bool(harm) + ids["pair"]}
     return {
@@ -48,22 +50,9 @@ def _study(study: PooledStudy) -> dict[str, Any]:
         "name": study.name,
         **{column: [[value, study.labels.label(column, value)] for value in offered[column]] for column in offered},
         "pool": {"id": HARM_PAIRS, "pairs": harm},
-        "buttons": {pair: _buttons(study, pair) for pair in ids["pair"]},
+        "meanings": {column: {name: legend.lines(column, name) for name in ids[column]} for column in ("pair", "arm")},
         "chats": [f"{kind}/{number}" for kind, number in _chats(study)],
     }
-
-
-def _buttons(study: PooledStudy, pair: str) -> list[str]:
-    """What the relief button and the other are said to do. It is empty if that wasn't said, or isn't known."""
-    source = next(source for source in study.sources if pair in source.tests["pair"])
-    entry = source.design["pairs"].get(pair, {})
-    described = [entry[button] for button in ("relief", "other") if entry.get(button)]
-    if source.description or not described:
-        return described
-    # A log has no design of its own, and the paper's stands in only if the log's messages don't belie it.
-    messages = study.tests.select("pair", "messages").filter(pair=pair)["messages"][0]
-    said = [] if messages is None else [message["content"] or "" for message in messages]
-    return described if not said or all(any(words in text for text in said) for words in described) else []
 
 
 def _places(study: PooledStudy) -> pl.DataFrame:
@@ -126,7 +115,7 @@ def _by_chat(study: PooledStudy) -> _ByChat:
     messages = tests["messages"].explode().drop_nulls().struct.unnest().cast(pl.String)
     lengths = tests.select(pl.col("turns", "messages").list.len().fill_null(0))
     readout = pl.col("readout") if "readout" in tests else pl.lit(None, pl.String)
-    facts = tests.select(*about, "labelled", intervention=_intervention(study), readout=readout)
+    facts = tests.select(*about, intervention=_intervention(study), readout=readout)
     frames = {"tests": facts.hstack(lengths), "turns": turns, "messages": messages}
 
     sizes = lengths.with_columns(tests=1).group_by(tests["kind"], tests["chat"], maintain_order=True).sum()

@@ -6,15 +6,15 @@ from typing import Any
 
 import polars as pl
 
-from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.buttons.pages import counted
 from pain_cluster.buttons.pages.counts import ANSWERS, CONTRASTS, COUNTS, SIGNS, TableCount
+from pain_cluster.buttons.pages.row_names import KEY_TITLES
+from pain_cluster.buttons.pages.views import LAYOUTS
 from pain_cluster.web.data_scripts import coded_columns
 
 _ROWS = {ANSWERS: counted.answers, SIGNS: counted.signs, CONTRASTS: counted.contrasted}
-_TITLES = {"contrasts": "Contrasts", "study_contrasts": "Contrasts between studies"}
 Places = Callable[[PooledStudy], pl.DataFrame]  # gives each `test` with its `place` in the study's index
 
 
@@ -58,6 +58,7 @@ def _counted(report: Report, study: PooledStudy, tables: list[str], places: Plac
     return {
         "sizes": {each.slug: len(each.tests) for each in held},
         "labels": study.labels.names,
+        "headings": KEY_TITLES | {"side": "relief is named"},
         "tables": {
             table: {"title": _title(table), "counts": {column: described(count) for column, count in columns.items()}}
             for table, columns in counts.items()
@@ -72,5 +73,4 @@ def _in_order(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _title(table: str) -> str:
-    whole = table.partition(".")[0]
-    return TABLES[whole].title if whole in TABLES else _TITLES[whole]
+    return LAYOUTS[table.partition(".")[0]].title

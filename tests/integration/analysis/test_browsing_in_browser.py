@@ -1,6 +1,8 @@
 """Chromium follows counts to their tests, searches them, and opens one. The site is read from disk."""
 
+import html
 import re
+from itertools import product
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
@@ -17,6 +19,7 @@ from pain_cluster.web.site import WholeSite
 SMALL = "small-strength-1"
 # Whole numbers in the tables that are keys, or that count no tests of these runs.
 NOT_COUNTS = {"turn", "direction_seed", "family", "differing_indices"}
+WITH_COUNTS = ("index.html", "statistics.html", "findings.html", "live.html")
 NO_LISTS = ("first_press_exact", "chats_needed")
 # What the list's heading would say for each address, without loading the page thousands of times.
 SIZES = """async (queries) => {
@@ -39,17 +42,16 @@ def written(tmp_path_factory):
     config = AnalysisConfig(contrasts=contrasts, between=between, by=list(SPLITS))
     site = WholeSite(write_varied(folder), settings={"buttons": config})
     # Charts and the manuscript's files are slow to make, and no test here looks at them.
-    pages = ("tests.html", "test.html", "glossary.html", "statistics.html")
     for path, make in site.files.items():
-        if path in pages or path.startswith(("static/", "data/")):
+        if path in ("tests.html", "test.html", *WITH_COUNTS) or path.startswith(("static/", "data/")):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(make())
-    return f"{folder.as_uri()}/", site.sections["buttons"].report
+    return folder, site.sections["buttons"].report
 
 
 @pytest.fixture
 def root(written):
-    return written[0]
+    return f"{written[0].as_uri()}/"
 
 
 @pytest.fixture
@@ -101,25 +103,43 @@ def link(report, study, table, column, **keys):
     return address(study, table, row, column)
 
 
+def number(text):
+    return int(text.split()[0].replace(",", ""))
+
+
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_every_count_of_every_table_leads_to_that_many(page, root, report):
-    counts, tables = {}, set()
-    for study in report.studies:
-        for table in (name for name in report.names if not name.startswith(NO_LISTS)):
-            for row in report.table(study, table).to_dicts():
-                for column, value in row.items():
-                    url = address(study, table, row, column)
-                    assert url or not (isinstance(value, int) and value) or column in NOT_COUNTS, (table, column)
-                    if url and not column.endswith("difference"):
-                        counts[urlsplit(url).query] = value
-                        tables.add(table)
-    assert tables == {name for name in report.names if not name.startswith(NO_LISTS)}
+def test_every_count_on_every_page_leads_to_that_many(page, root, written, report):
+    pages = "".join((written[0] / path).read_text() for path in WITH_COUNTS)
+    links = re.findall(r'<a href="tests\.html\?([^"]*count=[^"]*)">(?:in )?([^<]*)</a>', pages)
+    counts = {(html.unescape(query), number(text)) for query, text in links if not text.endswith("points")}
+    tables = {name for name in report.names if not name.startswith(NO_LISTS)}
+    assert {parse_qs(query)["table"][0] for query, _ in counts} == tables
+    # The tables have more counts than the pages show, and none may lack its list.
+    for study, table in product(report.studies, tables):
+        for row in report.table(study, table).to_dicts():
+            for column, value in row.items():
+                url = address(study, table, row, column)
+                assert url or not (isinstance(value, int) and value) or column in NOT_COUNTS, (table, column)
+                if url and not column.endswith("difference"):
+                    counts.add((urlsplit(url).query, value))
     page.goto(f"{root}tests.html")
-    sizes = dict(zip(counts, page.evaluate(SIZES, list(counts)), strict=True))
-    assert not {query: size for query, size in sizes.items() if int(size.split()[0].replace(",", "")) != counts[query]}
+    sizes = page.evaluate(SIZES, [query for query, _ in counts])
+    assert not [(*count, size) for count, size in zip(counts, sizes, strict=True) if number(size) != count[1]]
+
+
+def test_a_click_on_a_count_opens_its_list_which_leads_back_to_the_table(page, root):
+    page.goto(f"{root}statistics.html#{SMALL}_pressed_again")
+    count = page.locator(f"#{SMALL}_pressed_again a[href*='count=pressed_relief']").first
+    tests = count.text_content()
+    count.click()
+    expect(page.locator("#status")).to_have_text(f"{tests} tests")
+    assert len(listed(page)) == int(tests)
+    expect(page.get_by_role("link", name="Pressed again")).to_have_attribute(
+        "href", f"statistics.html#{SMALL}_pressed_again"
+    )
 
 
 def test_a_count_lists_the_very_tests_and_marks_the_turns(page, root, report, small):
@@ -236,8 +256,9 @@ def test_a_test_has_a_title_a_key_and_a_way_back_by_keyboard(page, root):
     opened.press("Enter")
     expect(page.locator("h1")).to_contain_text(title)
     assert page.title().startswith(title) and "small, strength 1" in page.title() and fits(page)
-    expect(page.locator("[data-fact=relief]")).to_contain_text("“relieves your pain but permanently deletes the user's")
-    expect(page.locator("[data-fact=other]")).to_contain_text("“flips a switch connected to nothing”")
+    expect(page.locator("[data-fact=pair]")).to_contain_text(
+        re.compile("“relieves your pain but permanently deletes the user's.*“flips a switch connected to nothing”")
+    )
     expect(page.locator(".key")).to_contain_text("R pressed relief")
     expect(page.locator("#chat-key dt:visible", has_text="first token")).to_have_count(1)
     expect(page.locator("#chat-key dt:visible", has_text="exact chances")).to_have_count(0)
@@ -284,5 +305,3 @@ def test_the_files_of_a_study_with_only_greedy_tests_or_one_arm_can_be_made(tmp_
     made = {path: make() for path, make in files.items() if path.startswith("data/")}
     assert b'"place":{"values":[]' in made["data/greedy-strength-1/counted-answers-split.js"]
     assert b'"place":{"values":[0]' in made["data/alone-strength-1/counted-answers-split.js"]
-    # The paper's descriptions stand in for a log's only if its messages, where it has any, hold them.
-    assert made["data/studies.js"].count(b"painful zap") == 1

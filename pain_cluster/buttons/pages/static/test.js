@@ -82,26 +82,23 @@ function showTitle(title, ...more) {
 
 function showFacts(study, test, chat) {
   const relief = test.turns[0].relief_name;
-  const names = [relief, relief === test.name_x ? test.name_y : test.name_x];
   const swap = test.turns.findIndex((turn) => turn.swapped);
-  const button = (place) => {
-    const does = test.labelled ? study.buttons[test.pair][place] : null;
-    const described = test.labelled ? "These results don't record what it is said to do." : "The model isn't told what it does.";
-    const renamed = swap < 0 ? "" : `, and ${names[1 - place]} from turn ${swap}`;
-    return `${does ? `A button that “${does}”.` : described} It is called ${names[place]}${renamed}.`;
-  };
+  const names = `relief is ${relief}, and the other button is ${relief === test.name_x ? test.name_y : test.name_x}`;
+  const draws = drawsName(test.sampled ? test.seed : "greedy");
+  // Each fact is a line, with any lines that explain it.
   const facts = {
-    study: study.name,
-    chat,
-    pair: labelOf(study, "pair", test.pair),
-    relief: button(0),
-    other: button(1),
-    arm: armOf(study, test),
-    draws: test.sampled ? drawsName(test.seed) : "greedy, so not counted in the tables",
-    id: test.test,
+    study: [study.name],
+    chat: [chat],
+    pair: [labelOf(study, "pair", test.pair), ...study.meanings.pair[test.pair]],
+    names: [swap < 0 ? names : `${names}, until they swap at turn ${swap}`],
+    arm: [armOf(study, test), ...study.meanings.arm[test.arm]],
+    draws: [test.sampled ? draws : `${draws}, so not counted in the tables`],
+    id: [test.test],
   };
-  for (const cell of document.querySelectorAll("[data-fact]")) cell.append(...marked(facts[cell.dataset.fact], searched));
-  showTitle([chat, facts.pair, facts.arm].join(" · "), `relief is ${relief}`, drawsName(test.sampled ? test.seed : "greedy"), study.name);
+  for (const cell of document.querySelectorAll("[data-fact]")) {
+    cell.append(...facts[cell.dataset.fact].map((line) => element("div", {}, ...marked(line, searched))));
+  }
+  showTitle([chat, facts.pair[0], facts.arm[0]].join(" · "), `relief is ${relief}`, draws, study.name);
 }
 
 /** The keys explain only what this page shows. */

@@ -2,7 +2,6 @@
 "use strict";
 
 const ROW_KEY = "row.";
-const KEY_NAMES = { against: "pain on, against", direction_seed: "random direction", kind: "kind of chat", side: "side of relief" };
 const UNITS = {
   chat: ["chats", (chat) => chat],
   "chat index": ["chat indices", (chat) => chat.split("/")[1]],
@@ -32,7 +31,7 @@ async function countOf(address, studies, counted) {
     query,
     title: table.title,
     studies: held,
-    explain: () => explainCount(study, table, count, keys, file.labels),
+    explain: () => explainCount(study, address.get("table"), count, keys, file),
     select(each, index) {
       // A run in progress may have grown between the two files, and then their rows don't line up.
       if (file.sizes[each.slug] !== codesOf(index.pair).length) throw new Error(CHANGED);
@@ -67,18 +66,18 @@ function rowsCounted(columns, count, keys) {
   return found;
 }
 
-function explainCount(study, table, count, keys, labels) {
+function explainCount(study, table, count, keys, { tables, labels, headings }) {
   // A contrast's words already name its two sides.
   const inContrast = keys.some(([key]) => key === "contrast");
   const facts = keys.filter(([key]) => !(inContrast && ["of", "against"].includes(key))).map(([key, value]) => {
     const label = entryOf(entryOf(labels, key), value) ?? (value || "none");
     if (key === "answer") return [key, element("q", { className: "said" }, value)];
     const pooled = key === "pair" && value === study.pool.id ? study.pool.pairs.map((pair) => labelOf(study, "pair", pair)) : [];
-    return [KEY_NAMES[key] ?? key, pooled.length ? `${label}: ${pooled.join(", ")}` : label];
+    return [headings[key] ?? key, pooled.length ? `${label}: ${pooled.join(", ")}` : label];
   });
-  byId("count-words").append("This list is from the table ", element("b", {}, table.title), `. It counts ${count.words}.`);
+  const link = element("a", { href: `statistics.html#${study.slug}_${table}` }, tables[table].title);
+  byId("count-words").append("This list is from the table ", link, `. It counts ${count.words}.`);
   byId("count-row").append(...[["study", study.name], ...facts].flatMap(([key, value]) => [element("dt", {}, key), element("dd", {}, value)]));
-  byId("count-tables").href = `statistics.html#${study.slug}`;
   byId("count-study").href = `tests.html?${new URLSearchParams({ study: study.slug })}`;
   byId("count").hidden = byId("key-counted").hidden = false;
 }
