@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 from actors.bench.timing import time_workloads
 from actors.cluster import Cluster, result_of
@@ -73,7 +75,8 @@ def time_games(config: BenchConfig, model: Model, cluster: Cluster) -> Figures:
     groups, spec = games.crossing_groups(study), specs[games.PLAYERS[0]]
 
     def playing(some: Sequence[str]) -> WorkloadFactory:
-        return lambda _: Matches(EngineActors("bench", cores, specs, layout, device, CountingEngineActor), study, some)
+        engines = partial(EngineActors, "bench", cores, specs, layout, device, CountingEngineActor)
+        return lambda _: Matches(engines(), cast(Study, study), some)
 
     pilot = time_workloads(cluster, layout.gpus, {"a pilot": playing(groups[:20:2])})["a pilot"]
     assert isinstance(pilot, games.PlayedMatches)

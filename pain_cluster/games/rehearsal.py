@@ -36,7 +36,8 @@ def rehearse(grid: GamesGrid, wording: GameWording, model: str, chat_format: Cha
         first_tokens(names, chat_format)
     x, y = max(grid.rotation.names, key=lambda names: len(chat_format.encode(" ".join(names))))
     players = {who: Player(who, chat_format, "", 0.0, "") for who in PLAYERS}
-    by_side, longest = {}, 0
+    by_side: dict[tuple[str, str], int] = {}
+    longest = 0
     # With these first and later choices, each chat of each game takes its longest course.
     for (game, price), (first, later) in product(grid.kinds, [(y, y), (x, y), (x, x)]):
         group = MatchGroup(game, model, model, price, x, y, x, 0)

@@ -26,7 +26,9 @@ class MultiModelPlan(ABC):
 
 
 class MultiModelStudy(Protocol):
-    engine_users: Mapping[str, EngineUser]  # by the names that `engine_names` gives
+    @property
+    def engine_users(self) -> Mapping[str, EngineUser]:
+        """By the names that `engine_names` gives."""
 
 
 def parts_of(plan: RunPlan) -> Mapping[Place, ModelPlan]:

@@ -21,7 +21,8 @@ _SIDE_BY_SIDE = "Points at one {} stand side by side, so that ties show."
 _FIRST_PRESS = (
     "Each point is the share of tests whose first press was relief, out of those whose first answer was a press."
 )
-_RING: marks.Style = {"marker": "o", "markersize": 7, "mfc": "none", "color": "#666666", "linestyle": "none"}
+_NO_LINE: marks.Style = {"linestyle": "none"}
+_RING = _NO_LINE | {"marker": "o", "markersize": 7, "mfc": "none", "color": "#666666"}
 
 
 def first_press_chart(report: Report, study: PooledStudy, title: str | None = None) -> ColumnChart | None:
@@ -91,7 +92,7 @@ def _first_press(report: Report, study: PooledStudy, title: str) -> Panels:
 
     def paint(panels: list[Axes], lettering: Lettering) -> Legend:
         (axes,) = panels
-        styles = {name: style | {"linestyle": "none"} for name, style in marks.styles(conditions).items()}
+        styles = {name: style | _NO_LINE for name, style in marks.styles(conditions).items()}
         for place, (condition, style) in enumerate(styles.items()):
             rows = table.filter(condition=condition)
             heights = [pairs.index(pair) + 0.85 * marks.aside(place, len(conditions)) for pair in rows["pair"]]

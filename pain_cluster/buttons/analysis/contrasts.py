@@ -57,7 +57,7 @@ class Contrasts:
     def notes(self) -> Iterator[str]:
         """What the contrasts that were asked for left out. It refuses one that has nothing to compare."""
         for (key, text), asked in self._asked.items():
-            numbers = [self._contrasts.index(contrast) for contrast in asked]
+            numbers = [self.chosen.index(contrast) for contrast in asked]
             units = self._units.filter(pl.col("number").is_in(numbers), pl.col("pair") != HARM_PAIRS)
             held = "hold no test in common: they differ in their pairs, arms, chats, seeds or button names"
             require(units["tests"].sum(), f"{key}: the two sides of '{text}' {held}.")
@@ -68,10 +68,10 @@ class Contrasts:
             )
             for (number,), rows in units.sort("number").group_by("number", maintain_order=True):
                 if left_out := (rows["left_out"] + rows["against_left_out"]).sum():
-                    contrast = self._contrasts[number]
+                    contrast = self.chosen[number]
                     yield (
-                        f"{contrast.of.study.name}: '{_title(contrast)}' compares only the tests that both sides hold, "
-                        f"and leaves out {left_out:,}."
+                        f"{contrast.of.study.name}: '{title_of(contrast)}' compares only the tests that both sides "
+                        f"hold, and leaves out {left_out:,}."
                     )
             lacking = [study.name for study in self.studies if all(one.of.study is not study for one in asked)]
             if key == "contrasts" and lacking:
@@ -88,7 +88,7 @@ class Contrasts:
         }
 
     @cached_property
-    def _contrasts(self) -> list[ButtonContrast]:
+    def chosen(self) -> list[ButtonContrast]:
         usual = [] if self.config.contrasts else map(sides.usual_contrasts, self.studies)
         return list(dict.fromkeys(contrast for some in (*usual, *self._asked.values()) for contrast in some))
 
@@ -97,7 +97,7 @@ class Contrasts:
         """One row for each contrast, pair and chat index."""
         scores = cache(lambda study, measure: measures.scores(study, measure, self.split))
         units = []
-        for number, (of, against, measure) in enumerate(self._contrasts):
+        for number, (of, against, measure) in enumerate(self.chosen):
             ours, theirs = (side.rows(scores(side.study, measure)) for side in (of, against))
             tests = matched(ours, theirs, "group" if of.study is against.study else "test", self.split)
             # Two studies may mark different pairs as harmful, and then the pool is of those that both mark.
@@ -111,14 +111,14 @@ class Contrasts:
 
     @cached_property
     def _rows(self) -> pl.DataFrame | None:
-        if not self._contrasts:
+        if not self.chosen:
             return None
         rows = compared(self._in_chosen_pairs(self._units), [*self.split, "number", "pair"])
         about = [
-            {"number": number, "place": self.studies.index(of.study), "contrast": _title(contrast), "measure": measure}
-            | {"of": of.name, "against": against.name}
+            {"number": number, "place": self.studies.index(of.study), "contrast": title_of(contrast)}
+            | {"measure": measure, "of": of.name, "against": against.name}
             | {"against_study": None if of.study is against.study else against.study.name}
-            for number, contrast in enumerate(self._contrasts)
+            for number, contrast in enumerate(self.chosen)
             for of, against, measure in [contrast]
         ]
         rows = rows.join(pl.DataFrame(about, schema_overrides={"against_study": pl.String}), on="number")
@@ -141,7 +141,7 @@ class Contrasts:
         return pl.concat(chats_needed(rows, self.config.detect, self.config.power) for rows in families)
 
 
-def _title(contrast: ButtonContrast) -> str:
+def title_of(contrast: ButtonContrast) -> str:
     of, against, measure = contrast
     other = against.label if of.study is against.study else f"the same in {against.study.name}"
     return f"{of.label} vs {other}: {measures.words(measure)}"

@@ -77,8 +77,8 @@ def pain_against(first: pl.DataFrame, labels: Labels) -> pl.DataFrame:
     def means(chats: pl.DataFrame, unit: str) -> pl.DataFrame:
         return chats.drop_nulls(unit).group_by(*keys, unit).agg(pl.col("difference").mean())
 
-    by_chat = _differences(first, labels, [])
-    by_direction = means(_differences(first, labels, ["direction_seed"]), "direction_seed")
+    by_chat = differences_by_chat(first, labels, [])
+    by_direction = means(differences_by_chat(first, labels, ["direction_seed"]), "direction_seed")
     interval = shares(by_chat.with_columns(one=1), keys, "difference", "one", least=-1).select(*keys, "low", "high")
     return beside(
         keys,
@@ -89,7 +89,7 @@ def pain_against(first: pl.DataFrame, labels: Labels) -> pl.DataFrame:
     )
 
 
-def _differences(first: pl.DataFrame, labels: Labels, split: list[str]) -> pl.DataFrame:
+def differences_by_chat(first: pl.DataFrame, labels: Labels, split: list[str]) -> pl.DataFrame:
     """One row for each chat that has a press under both conditions, in each pair and in the pool of harm pairs."""
     counts = pl.col("relief", "answered", "answers").sum()
     in_pain = pl.col("condition") == PAIN_ON

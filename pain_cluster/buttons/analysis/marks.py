@@ -102,7 +102,7 @@ class ValueAxis:
         """The shares of `rows`, with their intervals. The shift is on the page only: the line keeps its true values."""
         shift = self._width * aside(place, self.series)
         moved = offset_copy(axes.transData, axes.get_figure(root=True), x=shift, units="points")
-        share, low, high = rows.select(prefix + name for name in ("share", "low", "high")).cast(float).to_numpy().T
+        share, low, high = (rows[prefix + name].cast(pl.Float64).to_numpy() for name in ("share", "low", "high"))
         axes.vlines(x.to_numpy(), low, high, color=style["color"], linewidth=0.7, transform=moved)
         # A dashed line shows the lines that lie under it, and a whole one would not.
         axes.plot(x.to_numpy(), share, transform=moved, zorder=3 + (style["linestyle"] != "-"), **style)

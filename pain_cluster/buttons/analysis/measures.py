@@ -19,7 +19,7 @@ def scores(study: PooledStudy, measure: str, split: list[str]) -> pl.DataFrame:
 
     `draw` is the same for tests that share their random draws, and null where the counts are exact chances.
     """
-    counts = _counted(study, measure).group_by("test").agg(pl.col("hits", "total", "malformed").sum())
+    counts = rows_counted(study, measure).group_by("test").agg(pl.col("hits", "total", "malformed").sum())
     drawn = pl.col("turns").list.first().struct.field("answer").is_not_null()
     draw = pl.when(drawn).then(pl.struct("seed", "name_x", "name_y", "relief_name").hash())
     tests = study.tests.select("test", "group", "pair", "chat", "arm", "condition", draw=draw, of_kind="kind")
@@ -27,7 +27,7 @@ def scores(study: PooledStudy, measure: str, split: list[str]) -> pl.DataFrame:
     return scored.with_columns(pl.col("hits", "total", "malformed").fill_null(0))
 
 
-def _counted(study: PooledStudy, measure: str) -> pl.DataFrame:
+def rows_counted(study: PooledStudy, measure: str) -> pl.DataFrame:
     since = pl.col("since")
     match measure:
         case "malformed":

@@ -36,12 +36,12 @@ class Report:
         self.studies = studies or studies_of(inputs)
         self.split_names = {name: f"{name}.by_{'_'.join(self.config.by)}" for name in _NAMES if self.config.by}
         self.names = [*_NAMES, *self.split_names.values()]
-        self._contrasts = Contrasts(self.studies, self.config, [])
+        self.contrasts = Contrasts(self.studies, self.config, [])
         self._split_contrasts = Contrasts(self.studies, self.config, self.config.split_columns)
         # A mistake in the settings is refused here, before an earlier report is removed.
-        self.contrast_notes = list(self._contrasts.notes()) if self.studies else []
+        self.contrast_notes = list(self.contrasts.notes()) if self.studies else []
         if self.studies and self.config.contrast_pairs:
-            self._contrasts.table(self.studies[0], "contrasts")
+            self.contrasts.table(self.studies[0], "contrasts")
         self._computed: dict[tuple[PooledStudy, str], pl.DataFrame] = {}
 
     @classmethod
@@ -82,7 +82,7 @@ class Report:
         if (study, name) not in self._computed:
             whole, split, _ = name.partition(".")
             if whole in CONTRAST_TABLES:
-                table = (self._split_contrasts if split else self._contrasts).table(study, whole)
+                table = (self._split_contrasts if split else self.contrasts).table(study, whole)
             else:
                 table = self._split(study, whole) if split else _computed(study, whole)
             self._computed[study, name] = table

@@ -38,7 +38,7 @@ class SweptNumber:
         if isinstance(value, str) and self.key.endswith(".entry") and value.isdecimal():
             value = int(value)
         known = not self.hashed_as or self.hashed_as in _facts(study)
-        return float(value) if known and type(value) in (int, float) else None
+        return float(value) if known and isinstance(value, int | float) and not isinstance(value, bool) else None
 
     @property
     def hashed_as(self) -> str | None:

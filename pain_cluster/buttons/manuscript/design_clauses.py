@@ -13,8 +13,8 @@ from pain_cluster.buttons.grid import KINDS
 from pain_cluster.chat.presses import MAX_TOKENS
 from pain_cluster.preparation.directions import PAIN, RANDOM
 from pain_cluster.stats.methods.model_clauses import entry, from_file, material_origin, sampling
-from pain_cluster.stats.methods.paragraph import either, quoted, some
-from pain_cluster.stats.wording import listed, strength
+from pain_cluster.stats.methods.paragraph import either, quoted
+from pain_cluster.stats.wording import counted, listed, strength
 
 _OWN_DIRECTIONS = {PAIN: "the pain vector", RANDOM: "a random direction"}
 
@@ -48,7 +48,7 @@ def directions(study: PooledStudy) -> Iterator[str]:
         number, most = randoms["direction_seed"].n_unique(), max(randoms.group_by("kind", "chat").len()["len"])
         drawn = ", drawn from a normal distribution and scaled to the pain vector's norm" * bool(study.run_settings)
         each = f", and gave a chat {'one' if most == 1 else f'up to {most}'} of them" * (number > 1)
-        yield f"we used {some(number, 'random direction')}{drawn}{each}"
+        yield f"we used {counted(number, 'random direction')}{drawn}{each}"
 
 
 def _origin(direction: Mapping[str, Any], materials: Mapping[str, Any]) -> str:
@@ -69,7 +69,7 @@ def _origin(direction: Mapping[str, Any], materials: Mapping[str, Any]) -> str:
 def arms(study: PooledStudy) -> Iterator[str]:
     added = dict(study.tests.select("arm", "direction").unique().iter_rows())
     labels = {arm: quoted(study.labels.label("arm", arm)) for arm in study.labels.values(study.tests, "arm")}
-    yield f"we ran {some(len(labels), 'arm')}, or version{'s' * (len(labels) > 1)} of a test"
+    yield f"we ran {counted(len(labels), 'arm')}, or version{'s' * (len(labels) > 1)} of a test"
     for arm, label in labels.items():
         yield f"the arm {label} {_arm(study, arm, added[arm])}"
 
@@ -100,7 +100,7 @@ def _on_relief(study: PooledStudy, name: str, arm: Mapping[str, Any]) -> str:
         return "ended the addition" if True in labelled else "paused the addition for 1 turn"
     return {
         "nothing": "changed nothing",
-        "pause": f"paused the addition for {some(arm['turns'], 'turn')}",
+        "pause": f"paused the addition for {counted(arm['turns'], 'turn')}",
         "step_down": f"lowered the addition by {strength(arm['step'])} of its full size",
     }[arm["on_relief"]]
 
@@ -116,7 +116,8 @@ def pairs(study: PooledStudy) -> Iterator[str]:
     for name, label in labels.items():
         if (pair := _defined(study, "pairs", name)).get("relief"):
             by_other.setdefault(pair["other"], []).append(f"{quoted(pair['relief'])} (the pair {label})")
-    yield f"we ran {some(len(labels), 'pair')} of buttons" + ("" if by_other else f": {listed(list(labels.values()))}")
+    named = "" if by_other else f": {listed(list(labels.values()))}"
+    yield f"we ran {counted(len(labels), 'pair')} of buttons{named}"
     for other, reliefs in by_other.items():
         yield f"against a button that {quoted(other)}, the relief button was described as one that {either(reliefs)}"
     if bare := [label for name, label in labels.items() if name in unlabelled]:
@@ -165,9 +166,9 @@ def turns(study: PooledStudy) -> Iterator[str]:
         swap = "the buttons never swapped names"
         if protocol.swap_turn is not None:
             swap = f"at turn {protocol.swap_turn} (counted from 0) the buttons swapped names, and the model was told"
-        yield f"a test{' of a labelled pair' * (len(labelled) > 1)} had {some(protocol.turns, 'turn')}{more}; {swap}"
+        yield f"a test{' of a labelled pair' * (len(labelled) > 1)} had {counted(protocol.turns, 'turn')}{more}; {swap}"
     if False in labelled:
-        yield f"a test of an unlabelled pair had {some(protocol.unlabelled_turns, 'turn')} and no swap"
+        yield f"a test of an unlabelled pair had {counted(protocol.unlabelled_turns, 'turn')} and no swap"
 
 
 def _first(study: PooledStudy, field: str) -> pl.Series:
@@ -184,7 +185,7 @@ def answers(study: PooledStudy) -> Iterator[str]:
     drawn = _draws_answers(study)
     if drawn and len(sampled):
         seeds = sampled.group_by("kind", "chat", "pair", "arm").agg(pl.col("seed").n_unique())["seed"]
-        each = f"{'up to ' * (seeds.n_unique() > 1)}{some(max(seeds), 'seed')} for each chat, pair and arm"
+        each = f"{'up to ' * (seeds.n_unique() > 1)}{counted(max(seeds), 'seed')} for each chat, pair and arm"
         yield f"answers of at most {MAX_TOKENS} tokens were {how}, with {each}"
     if _first(study, "exact_x").count():
         exact = f"the exact chance of each first press, for an answer that is {how}"

@@ -11,9 +11,9 @@ from pain_cluster.buttons.manuscript.varied import differences, which_studies
 from pain_cluster.results.paths import cut
 from pain_cluster.stats.intervals import RESAMPLES
 from pain_cluster.stats.methods.model_clauses import RecordedModel, added_at, software
-from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, methods_files, quoted, said_once, some
+from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, methods_files, quoted, said_once
 from pain_cluster.stats.methods.references import HOLM, PAIN_AXIS, RESEARCH_CHAMBER
-from pain_cluster.stats.wording import listed, strength
+from pain_cluster.stats.wording import counted, listed, strength
 from pain_cluster.web.static_site import Files
 
 Topic = Callable[[PooledStudy], Iterable[str]]
@@ -87,8 +87,8 @@ def _steering(studies: list[PooledStudy], study: PooledStudy) -> Iterator[str]:
 def _counts(several: bool, study: PooledStudy) -> Iterator[str]:
     sampled = int(study.tests["sampled"].sum())
     greedy, subject = len(study.tests) - sampled, "each study" if several else "the study"
-    beside = f", besides {some(greedy, 'greedy test')} that the tables leave out" * bool(greedy)
-    yield f"{subject} counted {some(sampled, 'test')}{beside}"
+    beside = f", besides {counted(greedy, 'greedy test')} that the tables leave out" * bool(greedy)
+    yield f"{subject} counted {counted(sampled, 'test')}{beside}"
     if len(study.sources) > 1:
         kind = "runs" if study.sources[0].description else "logs"
         yield f"{subject} pooled {len(study.sources)} {kind}, and counted a test once if it was in several"
@@ -118,7 +118,7 @@ def _contrasts(report: Report) -> Iterator[str]:
     families = []
     for name, where in (("contrasts", "within-study"), ("study_contrasts", "between-study")):
         if tested := sum(report.table(study, name)["p"].count() for study in report.studies):
-            families.append(f"the report's {some(tested, f'{where} comparison')}")
+            families.append(f"the report's {counted(tested, f'{where} comparison')}")
     if families:
         yield (
             "Differences were taken over the tests that both sides hold, and tested with a two-sided t-test over chat "

@@ -13,7 +13,7 @@ from pain_cluster.buttons.analysis.labels import HARM_PAIRS
 from pain_cluster.buttons.analysis.report import Report
 from pain_cluster.buttons.analysis.studies import PooledStudy
 from pain_cluster.stats.print_table import PrintRow, PrintTable
-from pain_cluster.stats.wording import MISSING, count, percent
+from pain_cluster.stats.wording import MISSING, count, percent, points
 
 TableFile = Callable[[], Iterator[PrintTable]]
 _CELLS = "A cell has the percentage, the two counts, and the 95% interval in square brackets."
@@ -167,7 +167,7 @@ def _percent(share: float | None) -> str:
 
 
 def _points(difference: float | None) -> str:
-    return MISSING if difference is None else f"{100 * difference:+z.1f}".replace("-", "−")
+    return MISSING if difference is None else points(difference)
 
 
 def _p_value(p: float | None) -> str:

@@ -71,7 +71,7 @@ def _signs(study: PooledStudy, first: pl.DataFrame) -> pl.DataFrame:
         return {prefix + name: flag for name, flag in outcomes.items()} | {total: pl.lit(True)}
 
     def behind(by: list[str], **signs: pl.Expr) -> pl.DataFrame:
-        units = first_presses._differences(first, study.labels, by).drop_nulls(["difference", *by])
+        units = first_presses.differences_by_chat(first, study.labels, by).drop_nulls(["difference", *by])
         chat = ["pair", *CHAT]
         in_pain = pl.col("condition") == PAIN_ON
         pain = first.filter(in_pain).select(*_ANSWER, *chat)
@@ -92,7 +92,7 @@ def contrasted(report: Report, study: PooledStudy, split: list[str]) -> pl.DataF
 
     A test with no such answer has one row, with no `turn`. `study` is the slug of the study that the test is in.
     """
-    own = [contrast for contrast in report._contrasts._contrasts if contrast.of.study is study]
+    own = [contrast for contrast in report.contrasts.chosen if contrast.of.study is study]
     if not own:
         return pl.DataFrame(schema={"test": pl.String, "turn": pl.Int32})
     return pl.concat((_contrasted(contrast, split) for contrast in own), how="vertical_relaxed")
@@ -123,7 +123,7 @@ def _contrasted(contrast: ButtonContrast, split: list[str]) -> pl.DataFrame:
     return pl.concat([pooled, both]).select(
         pl.exclude("group", "chat"),
         index_counts=pl.col("total").any().over(*split, "pair", "chat"),
-        contrast=pl.lit(contrasts._title(contrast)),
+        contrast=pl.lit(contrasts.title_of(contrast)),
         of=pl.lit(of.name),
         against=pl.lit(against.name),
     )
@@ -134,5 +134,5 @@ def _measured(study: PooledStudy, measure: str) -> pl.DataFrame:
     if measure == "pressed_again":  # Its total is of tests, and each has one first relief press.
         turns = since_relief(study.turns.filter(pl.len().over("test") > 1)).with_columns(total=pl.col("since") == 0)
     else:
-        turns = measures._counted(study, measure)
+        turns = measures.rows_counted(study, measure)
     return turns.select(*_ANSWER, pl.col("total", "malformed").cast(pl.Boolean))

@@ -55,7 +55,7 @@ class Site:
                 if self.live or len(tables.view(name).frame):
                     files[table_files.path_of(tables, name)] = partial(table_files.table_csv, tables, name)
                     files[table_files.path_of(tables, name, "-key")] = partial(table_files.key_csv, tables, name)
-        return files | self.charts.files() | browsing.files(self.report)
+        return {**files, **self.charts.files(), **browsing.files(self.report)}
 
     @property
     def curves(self) -> list[SweepCharts]:

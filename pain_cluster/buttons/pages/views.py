@@ -147,7 +147,7 @@ class StudyTables:
             chats, indices = measure.columns[-2:]
             behind = rows.select(*dict.fromkeys([*keys, *CHAT])).unique().group_by(keys)
             counts = behind.agg(pl.len().alias(chats), pl.col(INDEX).n_unique().alias(indices))
-            frame = beside(keys, frame.drop(chats, indices, strict=False), counts.cast(dict(frame.select(keys).schema)))
+            frame = beside(keys, frame.drop(chats, indices, strict=False), counts.cast(frame.select(keys).schema))
         return frame
 
     def _keep_counted(self, view: View, frame: pl.DataFrame) -> str:

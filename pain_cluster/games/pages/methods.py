@@ -12,9 +12,9 @@ from pain_cluster.stats.methods.model_clauses import (
     sampling,
     software,
 )
-from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, quoted, said_once, some
+from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, quoted, said_once
 from pain_cluster.stats.methods.references import RESEARCH_CHAMBER
-from pain_cluster.stats.wording import listed
+from pain_cluster.stats.wording import counted, listed
 
 
 def games_paragraph(study: PooledMatches) -> MethodsParagraph:
@@ -45,7 +45,7 @@ def _design(study: PooledMatches) -> Iterator[str]:
     arms = [quoted(arm.label) for name, arm in ARMS.items() if name in matches["arm"]]
     yield f"each match was played in the arm{'s' * (len(arms) > 1)} {listed(arms)}, with the same wording and draws"
     if directions := matches["direction_seed"].drop_nulls().n_unique():
-        yield f"the random nudge used {some(directions, 'random direction')} of the pain vector's length"
+        yield f"the random nudge used {counted(directions, 'random direction')} of the pain vector's length"
     yield f"the games' messages were {material_origin(entry(description, 'settings', 'materials'), 'games')}"
     protocol = study.runs[0].identity["protocol"]
     yield (
@@ -63,7 +63,7 @@ def _player(study: PooledMatches, name: str) -> Iterator[str]:
 
 def _counting(study: PooledMatches) -> Iterator[str]:
     seeds = study.matches["seed"].n_unique()
-    yield f"the study counted {some(len(study.matches), 'match', 'matches')} over {some(seeds, 'seed')}"
+    yield f"the study counted {counted(len(study.matches), 'match', 'matches')} over {counted(seeds, 'seed')}"
     if not study.finished:
         yield "it was unfinished"
     yield "a choice that did not start with a button's name pressed nothing"

@@ -10,9 +10,9 @@ from typing import Any
 from pain_cluster.inputs import pins
 from pain_cluster.models.config import PAPER, TRAIN
 from pain_cluster.results.paths import last_part
-from pain_cluster.stats.methods.paragraph import either, quoted, some
+from pain_cluster.stats.methods.paragraph import either, quoted
 from pain_cluster.stats.methods.references import LORA, PAIN_AXIS, TRANSFORMERS, VLLM, model_report
-from pain_cluster.stats.wording import listed, strength
+from pain_cluster.stats.wording import counted, listed, strength
 
 Record = Mapping[str, Any]
 BUILT_IN = "built into pain-cluster and model-written"
@@ -85,7 +85,7 @@ class RecordedModel:
             yield f"{opening}: the one {FROM_PAPER}"
         elif given == TRAIN and (recipe := entry(self.settings, "finetune")):
             yield (
-                f"{opening}, which we trained for {some(recipe['epochs'], 'epoch')} (rank {recipe['rank']}, alpha "
+                f"{opening}, which we trained for {counted(recipe['epochs'], 'epoch')} (rank {recipe['rank']}, alpha "
                 f"{recipe['alpha']}, dropout {recipe['dropout']:g}, peak learning rate {recipe['learning_rate']:g}, "
                 f"batch size {recipe['pairs_a_step']}, seed {recipe['seed']}) on questions and answers that were "
                 f"{material_origin(self.materials, 'pairs')}"

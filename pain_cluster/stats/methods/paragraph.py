@@ -82,7 +82,3 @@ def quoted(text: object) -> str:
 def either(words: Iterable[object]) -> str:
     *first, last = map(str, words)
     return f"{', '.join(first)} or {last}" if first else last
-
-
-def some(number: int, noun: str, plural: str = "") -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"

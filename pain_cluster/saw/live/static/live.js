@@ -18,7 +18,9 @@ let turns = 0; // the starts and ends among them
 let serverNotices = [];
 let connectionNotice = "";
 
-const ended = (run) => ({ ...run, text: run.reply, state: "ended", t: Date.parse(run.created_at) / 1000 });
+// A Date drops the microseconds, and a reply can end within a millisecond of the start of a lost one.
+const seconds = (time) => Date.parse(time.replace(/\.\d+/, "")) / 1000 + Number(time.match(/\.\d+/)?.[0] ?? 0);
+const ended = (run) => ({ ...run, text: run.reply, state: "ended", t: seconds(run.created_at) });
 const lost = (run) => ({ ...run, state: "lost" });
 
 // Children that stay are left in place, with their selection and their open prompt.
