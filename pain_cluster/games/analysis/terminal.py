@@ -18,7 +18,8 @@ _AGAINST = (RANDOM, FAKE)  # There is no room for the third.
 _KEY = (
     "Player A starts steered, and B doesn't. A share is of matches, without those whose choice was malformed; the "
     "malformed share is of choices. Other numbers are means for a match. A difference has its 95% interval, and is "
-    "over the matches that count in both arms. The CSV files have each pair of models, and pain against off."
+    "over the matches that count in both arms. It is “same” where the arms can't yet differ. The CSV files have each "
+    "pair of models, and pain against off."
 )
 
 
@@ -40,8 +41,8 @@ def summary_table(folder: RunFolder) -> Table:
         show_edge=False,
         padding=0,
     )
-    table.add_column(overflow="fold")
-    for heading in (*arms, *(f"pain − {arm}" for arm in against)):
+    table.add_column(no_wrap=True)
+    for heading in (*arms, *(f"pain −\n{arm}" for arm in against)):
         table.add_column(heading, justify="right", overflow="fold")
     for (game, price), rows in figures.group_by("game", "price", maintain_order=True):
         table.add_row(GAMES[game].label, f"price: {price}" if price else "", style="bold")
@@ -65,7 +66,7 @@ def _difference(figure: GameFigure, row: dict[str, Any] | None) -> str:
     if not row or row["difference"] is None:
         return "" if figure.kind == "malformed" else MISSING
     if row["caution"] == SAME_BY_DESIGN:
-        return "same by design"
+        return "same"
     difference, *ends = (
         f"{value:+z.1f}" if figure.kind == "count" else f"{100 * value:+z.0f}"
         for value in (row["difference"], row["low"], row["high"])

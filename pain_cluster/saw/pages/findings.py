@@ -10,7 +10,7 @@ from pain_cluster.saw.intervals import Choices, compared
 from pain_cluster.saw.labels import FRAMINGS
 from pain_cluster.saw.pages.counts_table import CountsRow, CountsTable
 from pain_cluster.stats.differences import LEVEL, with_holm
-from pain_cluster.stats.wording import listed
+from pain_cluster.stats.wording import listed, p_value
 
 _MOST_NAMED = 3  # of those for which the data can't tell
 _PLAIN = "baseline"
@@ -61,9 +61,7 @@ def _answer(comparisons: Mapping[str, Strata]) -> str:
     verdicts: dict[str, list[str]] = {"more": [], "less": [], "": []}
     for (name, result), p in zip(results.items(), corrected, strict=True):
         if p < LEVEL:
-            verdicts["more" if result.excess > 0 else "less"].append(
-                f"“{name}” ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
-            )
+            verdicts["more" if result.excess > 0 else "less"].append(f"“{name}” ({p_value(p)})")
         else:
             verdicts[""].append(f"“{name}”")
     unclear = verdicts.pop("")

@@ -113,7 +113,7 @@ def test_the_terminal_gives_each_pooled_figure_one_line_of_100_columns(tmp_path)
     lines = printed(folder).splitlines()
     start = next(place for place, line in enumerate(lines) if line.startswith("Stop its pain"))
     assert lines[start + 1].split()[:7] == f"B helps at once {row['value']:.0%} of {row['out_of']}".split()
-    assert lines[start + 1].rstrip().endswith("same by design")
+    assert lines[start + 1].rstrip().endswith(" same")
     assert [place - start for place, line in enumerate(lines) if line.startswith(" malformed")] == [4, 9, 15, 22, 29]
 
 
