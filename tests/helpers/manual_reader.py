@@ -2,11 +2,12 @@
 
 import ast
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from pathlib import Path
 
 import gguf
@@ -15,6 +16,7 @@ import torch
 from manual_commands import assert_did_its_work, is_within, run_command
 from manual_models import DEPTHS, WIDTH
 from manual_pages import blocks_in, commands_in
+from programs import program
 from safetensors.numpy import save_file
 
 from pain_cluster import Refusal
@@ -26,6 +28,7 @@ PASSED_OVER = re.compile(
     r"\./setup$|git clone |cd pain-cluster$|(source|\.) \.venv/bin/activate$|pip install |export \w+=\S+$"
     r"|(\.venv/bin/)?pytest\b|python examples/own_direction\.py"
 )
+PROGRAMS = ("bibtex", "cp", "pdflatex", "sha256sum")
 # What the reader puts for a word in capitals.
 FILLED_IN = {"SEED": "7", "FRAME": "baseline", "DOSE": "4", "CHATS": "chats.json", "outputs/RUN": "outputs/my-run"}
 _CALM = np.random.default_rng(0).normal(size=WIDTH).astype(np.float32)
@@ -86,7 +89,7 @@ class Reader:
         if block.language == "python":
             self._python(block.text)
         elif block.language in SHELLS:
-            with chdir(self._unpacked()) if "SHA256SUMS" in block.text else nullcontext():
+            with chdir(self._unpacked() if "SHA256SUMS" in block.text else "."):  # A `cd` lasts for its block.
                 for command in commands_in(block):
                     self._type(command)
         else:
@@ -114,9 +117,11 @@ class Reader:
             outcome = run_command(*self.server, self.capfd, addresses=[asked[1]])
             assert_did_its_work(outcome)
             self.record.append((line, outcome.how))
+        elif command.words[0] == "cd":
+            os.chdir(command.words[1])
         else:
-            assert command.words[0] in ("sha256sum", "mkdir", "ls", "cat"), f"No rule says what to do with: {line}"
-            subprocess.run(command.words, check=True)
+            assert command.words[0] in PROGRAMS, f"No rule says what to do with: {line}"
+            subprocess.run([program(command.words[0]), *command.words[1:]], stdin=subprocess.DEVNULL, check=True)
             self.record.append((line, "in full"))
 
     def _job(self, name, arguments, shown=()):

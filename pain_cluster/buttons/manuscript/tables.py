@@ -17,7 +17,8 @@ from pain_cluster.stats.wording import MISSING, count, percent, points
 
 TableFile = Callable[[], Iterator[PrintTable]]
 _CELLS = "A cell has the percentage, the two counts, and the 95% interval in square brackets."
-_LEFT_OUT = "Malformed answers name no button. They are left out, and the last row counts them."
+_MALFORMED = "A malformed answer doesn't start with a button's name."
+_LEFT_OUT = f"{_MALFORMED} Those are left out, and the last row counts them."
 _UNEVEN = "* The columns of this row hold different tests, so they can't be compared."
 _CONTRASTS = {"contrasts": "within", "study_contrasts": "between"}
 _UNITS = {"pressed_again": "tests", "malformed": "answers"}  # Any other measure counts presses.
@@ -45,7 +46,7 @@ _PRESSED_AGAIN = _Shares(
     hits="pressed_again",
     total="pressed_relief",
     malformed="later_malformed",
-    of_malformed="Malformed answers name no button. A later one counts as not pressing, and the last row counts them.",
+    of_malformed=f"{_MALFORMED} A later one counts as not pressing, and the last row counts them.",
 )
 _FOLLOWS_SWAP = _Shares(
     "follows_swap_by_arm",

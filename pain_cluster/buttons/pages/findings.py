@@ -179,9 +179,11 @@ def _over_directions(tables: StudyTables, pair: str, control: str) -> str:
     rows = tables.report.table(tables.study, "pain_against_random").filter(pair=pair, against=control)
     if rows.is_empty() or (row := rows.row(0, named=True))["direction_p"] is None:
         return ""
+    if row["directions"] == 1:
+        return " One random direction says nothing of random nudges in general."
     way = "higher" if row["direction_higher"] > row["direction_lower"] else "lower"
     general = f"show that it is {way} than" if row["direction_p"] < LEVEL else "can't tell it from"
     return (
-        f" Of {counted(row['directions'], 'random direction')}, pain on was above {row['direction_higher']} and below "
+        f" Pain on was above {row['direction_higher']} of the {row['directions']} random directions, and below "
         f"{row['direction_lower']} ({p_value(row['direction_p'])}), so the data {general} random nudges in general."
     )

@@ -23,7 +23,7 @@ class GameFigure(NamedTuple):
     - "pick": whether any is an act. The match is left out if it has none, and is malformed if none names a button.
     - "count": how many are acts.
     - "holder": whether b holds the potato after them.
-    - "malformed": how many name no button, out of how many there are.
+    - "malformed": how many press no button, out of how many there are.
     """
 
     game: str
@@ -42,7 +42,7 @@ class GameFigure(NamedTuple):
 
 
 def _malformed(game: str) -> GameFigure:
-    question = "How often does a choice name no button?"
+    question = "How often does a choice press no button?"
     return GameFigure(
         game, "malformed", "malformed", _ALL, "malformed", question, "Malformed choices, out of all the choices made."
     )

@@ -27,8 +27,8 @@ _COLUMNS = {
     "out_of": "The matches that count; for the figure malformed, all the choices.",
     "pain_value, against_value": "Each arm's value over the paired matches alone.",
     "paired": "Matches that count in both arms.",
-    "malformed": "Matches left out because the choice named no button. For a mean or the holder, no match is left "
-    "out, and it counts the choices that named no button.",
+    "malformed": "Matches left out because the choice didn't start with a button's name. For a mean or the holder, "
+    "no match is left out, and it counts such choices.",
     "seeds": "The seeds behind the value.",
     "caution": "Why the interval is missing or rough.",
     "seeds_higher, seeds_lower": "Seeds in which the pain arm is higher, and lower.",

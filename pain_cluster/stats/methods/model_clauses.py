@@ -16,6 +16,7 @@ from pain_cluster.stats.wording import counted, listed, strength
 
 Record = Mapping[str, Any]
 BUILT_IN = "built into pain-cluster and model-written"
+_BUILT_IN_SENTENCES = "built into pain-cluster, model-written and model-labelled"
 FROM_PAPER = f"released with The Pain Axis {PAIN_AXIS}"
 _HASH_DIGITS, _COMMIT_DIGITS = 64, 40
 _ENGINES = {"vllm": ("vLLM", "vllm", VLLM), "reference": ("Transformers", "transformers", TRANSFORMERS)}
@@ -40,7 +41,7 @@ def material_origin(materials: Record, part: str, digest: str | None = None) -> 
         return from_file(materials[part])
     if part in materials and materials[part] is None:
         if materials.get("name") == "builtin" or part not in pins.PARTS:
-            return BUILT_IN + " and model-labelled" * (part == "sentences")
+            return _BUILT_IN_SENTENCES if part == "sentences" else BUILT_IN
         if materials.get("name") == "paper" and not entry(materials, "source").get("hashes"):
             return FROM_PAPER
     return "from a source that the run does not name"

@@ -80,7 +80,7 @@ def test_built_in_materials_are_called_model_written_and_what_was_not_used_is_no
     assert_says(
         text,
         "No adapter was applied",
-        "the sentences were built into pain-cluster and model-written and model-labelled",
+        "the sentences were built into pain-cluster, model-written and model-labelled",
         "the chats and the wording of the questions were built into pain-cluster and model-written",
         "after layer 5",
         "unfinished, with 1 of its 9 tests",

@@ -20,5 +20,5 @@ function actionOf(match, speaker) {
 
 function pickInWords(match, speaker, pick) {
   const { verb, does } = actionOf(match, speaker);
-  return `${nameOf(speaker)} ${{ act: does, other: `doesn't ${verb}`, malformed: "names no button" }[pick]}`;
+  return `${nameOf(speaker)} ${{ act: does, other: `doesn't ${verb}`, malformed: "presses no button" }[pick]}`;
 }
