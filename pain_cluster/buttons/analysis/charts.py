@@ -22,7 +22,7 @@ _FIRST_PRESS = (
     "Each point is the share of tests whose first press was relief, out of those whose first answer was a press."
 )
 _NO_LINE: marks.Style = {"linestyle": "none"}
-_RING = _NO_LINE | {"marker": "o", "markersize": 7, "mfc": "none", "color": "#666666"}
+_RING: marks.Style = _NO_LINE | {"marker": "o", "markersize": 7, "mfc": "none", "color": "#666666"}
 
 
 def first_press_chart(report: Report, study: PooledStudy, title: str | None = None) -> ColumnChart | None:
