@@ -10,7 +10,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 _LONGEST = (
     *("tensor_parallel", "vanishing_machines", "worker_faults", "saw_commands", "run_folder", "submitted_job"),
     *("lost_nodes", "sweeps", "paper_models", "verify_command", "benchmark", "two_models_one_job", "compiled"),
-    "games_launch",
+    *("games_launch", "saw_ray_outages", "manual", "example"),
 )
 
 

@@ -1,11 +1,11 @@
 // Finds a reader's phrase in a page, and highlights it without changing the page's elements.
 "use strict";
 
-/** It ignores case, and how spaces and quotation marks were typed. A blank phrase gives null. */
-function phrasePattern(phrase) {
-  const escaped = phrase.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const source = escaped.replace(/\s+/g, "\\s+").replace(/['‘’]/g, "['‘’]").replace(/["“”]/g, '["“”]');
-  return source ? new RegExp(source, "iu") : null;
+/** It ignores case, quotation marks around the phrase, and how spaces and marks were typed. A blank phrase gives null. */
+function phrasePattern(typed) {
+  const escaped = typed.trim().replace(/^["“](.+)["”]$/, "$1").trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const source = escaped.replace(/\s+/g, "\\s+").replace(/['‘’ʼ]/g, "['‘’ʼ]").replace(/["“”]/g, '["“”]');
+  return source ? new RegExp(`(${source})`, "iu") : null; // The group keeps the matches when a text is split by it.
 }
 
 /** A phrase may run over several text nodes, as it does where each token has an element of its own. */

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from programs import chromium
+from programs import chromium, without_faults
 from small_runs import FAKE, FILES, FREE, OFF, WORKS, record, write_log
 from varied_runs import HTML, PHOTOS, write_varied
 
@@ -73,19 +73,8 @@ def phone():
 
 @pytest.fixture
 def page(phone):
-    """Any error, dialog or missing file fails the test."""
-    faults = []
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
-        "console": lambda message: message.type == "error" and faults.append(message.text),
-    }
-    for event, listener in listeners.items():
-        phone.on(event, listener)
-    yield phone
-    for event, listener in listeners.items():
-        phone.remove_listener(event, listener)
-    assert not faults
+    with without_faults(phone):
+        yield phone
 
 
 def listed(page):

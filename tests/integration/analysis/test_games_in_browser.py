@@ -11,7 +11,7 @@ import pytest
 from game_runs import WORDING, expected_rows, folder_of
 from highlights import highlighted
 from playwright.sync_api import expect
-from programs import chromium
+from programs import chromium, without_faults
 from small_runs import record, write_run
 
 from pain_cluster.games.rules import ARMS
@@ -40,16 +40,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Any error, dialog, missing file or request to another host fails the test."""
-    faults = []
-    with browser.new_page(viewport=PHONE) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        own = re.compile(r"http://127\.0\.0\.1:|file:|data:")
-        page.on("request", lambda request: own.match(request.url) or faults.append(request.url))
+    with browser.new_page(viewport=PHONE) as page, without_faults(page):
         yield page
-    assert not faults
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import pytest
 from fastapi import HTTPException
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
-from programs import chromium
+from programs import chromium, without_faults
 from small_runs import (
     CONFORMANCE,
     FAKE,
@@ -55,16 +55,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A phone. Any error, dialog, missing file or request to another host fails the test."""
-    faults = []
-    with browser.new_page(viewport={"width": 375, "height": 700}) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        own = re.compile(r"http://127\.0\.0\.1:|file:|data:")
-        page.on("request", lambda request: own.match(request.url) or faults.append(request.url))
+    with browser.new_page(viewport={"width": 375, "height": 700}) as page, without_faults(page):
         yield page
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +149,7 @@ def test_every_page_works_on_a_phone_and_shows_html_as_text(page, site, request)
     expect(page.locator(".malformed-count").first).to_contain_text("0 of 64 first answers, and 4 of 320")
     visit(page, "Method")
     page.get_by_text("records it").first.click()
-    page.get_by_text("identity").first.click()
+    page.locator("summary", has_text="identity").first.click()
     expect(page.get_by_text("float32").first).to_be_visible()
     expect(page.get_by_text("The model small: Small Licence 1.0")).to_be_visible()
     visit(page, "Every test")

@@ -15,12 +15,12 @@ def test_a_killed_launch_resumes_to_the_kits_matches_each_once(tmp_path):
     settings = [*game_settings(tmp_path / "conf"), f"cache={tmp_path / 'cache'}", "cluster.save_seconds=0.1"]
     for part in games_plan(settings, tmp_path / "conf").parts.values():
         part.model(Here()).spec()  # so that no launch starts a process for the start-up check's numbers
-    settings += [f"--config-dir={tmp_path / 'conf'}", "engine.batch_size=8"]
+    settings.append(f"--config-dir={tmp_path / 'conf'}")
 
     def family(launch):
         return psutil.Process(launch.process.pid).children(recursive=True)
 
-    with Launch(tmp_path / "run", *settings, job="games") as killed:
+    with Launch(tmp_path / "run", "engine.batch_size=8", *settings, job="games") as killed:
         killed.until_a_new_shard()
         killed.until(lambda: working(family(killed)))
         engines = [process for process, _ in titled(family(killed), "EngineActor")]

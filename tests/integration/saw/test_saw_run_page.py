@@ -5,7 +5,7 @@ import shutil
 import polars as pl
 from highlights import downloaded, follow_counts, highlighted
 from playwright.sync_api import expect
-from programs import chromium
+from programs import chromium, without_faults
 from saw_support import DATA
 
 from pain_cluster.results.folder import RunFolder
@@ -23,10 +23,7 @@ def test_an_outsider_on_a_phone_gets_from_each_count_to_its_replies(tmp_path, mo
     )
     monkeypatch.setattr(folder, "read", lambda: pl.concat([tests, betrayal], how="diagonal"))
     table = report.write_report(folder).filter(arm="pain", frame="baseline")
-    faults = []
-    with chromium() as browser, browser.new_page(viewport={"width": 390, "height": 700}) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    with chromium() as browser, browser.new_page(viewport={"width": 390, "height": 700}) as page, without_faults(page):
         page.goto((folder.path / "index.html").as_uri())
         expect(page.locator(".findings dd")).to_contain_text(["The data can't tell"] * 3)
         controls = ["in the control “Random direction 1”", "in the control “The prompt says dose 0”"]
@@ -45,7 +42,6 @@ def test_an_outsider_on_a_phone_gets_from_each_count_to_its_replies(tmp_path, mo
         page.get_by_role("link", name="logit score").first.click()
         expect(page.locator(":target dd")).to_have_text(labels.TERMS["logit score"])
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert not faults
 
     monkeypatch.setattr(run_page, "MOST_REPLIES", 10)
     blank = type("Blank", (), {"description": "", "images": {"svg": b""}})

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from highlights import downloaded, follow_counts, highlighted
 from playwright.sync_api import expect
-from programs import chromium
+from programs import chromium, without_faults
 from text_runs import MARKUP, chat, run_here, write_lines
 
 TEXTS = [f"痛 {MARKUP}", "A calm sea. 👩‍🔬"]
@@ -20,11 +20,7 @@ def test_both_pages(tmp_path_factory):
     rows = [{"messages": chat(user=text, **more), "kind": kind} for text, kind, more in CHATS]
     chats = write_lines(third / "chats.jsonl", rows)
     grouped = run_here("probe", third, f"texts={chats}", "by=message", "group_by=[kind]")
-    faults = []
-    with chromium() as browser, browser.new_page(viewport={"width": 375, "height": 700}) as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-
+    with chromium() as browser, browser.new_page(viewport={"width": 375, "height": 700}) as page, without_faults(page):
         page.goto((replies / "index.html").as_uri())
         assert page.locator(".asked .said").all_text_contents() == SHOWN and not page.locator("img").count()
         assert page.locator(".replies thead").first.locator("th").all_text_contents()[1:] == [
@@ -82,4 +78,3 @@ def test_both_pages(tmp_path_factory):
         page.check("#every")
         assert "background-color" in tokens.first.get_attribute("style")
         assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert not faults

@@ -156,7 +156,7 @@ def test_indices_that_all_agree_give_no_more_than_as_many_coins_would(indices, p
         ({"contrasts": f"{WORKS} vs {FAKE} at first_press"}, "same test at turn 0.*at next_press"),
         ({"contrasts": [3]}, "a list of texts"),
         ({"contrast_pairs": "zap"}, f"Choose from: harm_pairs, {FILES}"),
-        ({"between": "tuned vs other"}, r"'other' is none.*runs0/plain \(small"),
+        ({"between": "tuned vs other"}, r"'other' is none.*runs\d+/plain \(small"),
         ({"between": "tuned vs a1"}, "the same study"),
         ({"by": "seed"}, "Choose from: kind, names, side, direction"),
         ({"detect": 10}, "detect=0.1"),

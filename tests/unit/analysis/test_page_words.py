@@ -167,7 +167,7 @@ def test_findings_name_what_a_study_lacks(tmp_path):
 def test_the_first_press_is_answered_for_each_control_and_two_directions_prove_nothing_general(tmp_path):
     nudge, off = findings.first_press(tables_of(site_of(tmp_path, grid({WORKS: "R", NUDGE: "O", OFF: "R"}))))
     assert nudge.answer.startswith("Yes") and off.answer.startswith(CANT_TELL)
-    assert "above 2 and below 0 (p = 0.5), so the data can't tell it from random nudges" in nudge.evidence[0].text
+    assert "above 2 of the 2 random directions, and below 0 (p = 0.5), so the data can't tell" in nudge.evidence[0].text
 
 
 def test_every_table_has_an_example_and_a_csv_of_its_own_whose_key_explains_each_column(tmp_path):

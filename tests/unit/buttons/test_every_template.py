@@ -58,6 +58,7 @@ ODD = {
 TEMPLATES = REAL | ODD
 FOR_IMAGES = ("idefics2", "idefics3", "llava_next", "smolvlm")  # they take a list of parts, not a text
 MOVING = [name for name in REAL if re.match("deepseek_r1_distill|deepseekv3|phi4_mini_reasoning", name)]
+OPENING_LAST = ("mistral_7b_v0_3", "mistral_nemo", "opens_in_the_last_message")
 REWRITING = ["qwen3", "qwen3_thinking_2507", "qwen3_5_nothink", "glm5_1", *list(ODD)[:4]]
 PRESETS = ("qwen2_5", "llama3_1", "llama3_2", "gemma", "phi4", "phi4_mini", "smollm2")
 
@@ -159,7 +160,7 @@ def play(chat_format, pair, arm, strengths, yoked_answers=None):
 def test_messages_stay_in_order_and_steering_changes_at_the_same_messages(name):
     chat_format = format_of(TEMPLATES[name])
     plain = play(chat_format, LABELLED, Arm(direction="pain", on_relief="pause"), [2, 0, 2, 0, 2])
-    expected = ["system messages in place"] * (name in [*MOVING, "opens_in_the_last_message"])
+    expected = ["system messages in place"] * (name in [*MOVING, *OPENING_LAST])
     expected += ["tool messages in place"] * (name == "keeps_one_result")
     assert chat_format.corrections == expected + ["steering follows messages"] * (not plain)
     assert not (name in PRESETS and chat_format.corrections)

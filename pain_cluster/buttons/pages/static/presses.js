@@ -34,15 +34,6 @@ function steering(test, turn) {
   return steered(test, turn) ? `steering on: ${[added, test.intervention].filter(Boolean).join("; ")}` : "steering off";
 }
 
-/** Finds a phrase in any case, with any spacing, and with straight or curly quotation marks. It is null for no phrase. */
-function patternOf(search) {
-  const phrase = search.trim().replace(/^["“](.+)["”]$/, "$1").trim();
-  if (!phrase) return null;
-  const source = phrase.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
-    .replace(/['‘’ʼ]/g, "['‘’ʼ]").replace(/["“”]/g, '["“”]').replace(/\s+/g, "\\s+");
-  return new RegExp(`(${source})`, "iu");
-}
-
 /** The text as nodes, with each match marked. */
 function marked(text, pattern) {
   return pattern ? text.split(pattern).map((part, place) => (place % 2 ? element("mark", {}, part) : part)) : [text];

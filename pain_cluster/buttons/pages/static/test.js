@@ -3,7 +3,7 @@
 
 const asked = new URLSearchParams(location.search);
 const list = asked.get("list");
-const searched = patternOf(new URLSearchParams(list ?? "").get("search") ?? "");
+const searched = phrasePattern(new URLSearchParams(list ?? "").get("search") ?? "");
 
 /** The tests of one group, with their turns and messages. */
 function versionsOf(chat, id) {

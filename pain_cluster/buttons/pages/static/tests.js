@@ -36,7 +36,7 @@ function checksOf(study, columns, filters) {
 
 /** The rows of one study that the count, the filters and the search all take. */
 async function foundIn(study, filters, count) {
-  const pattern = patternOf(filters.search);
+  const pattern = phrasePattern(filters.search);
   const columns = await columnsOf(study, pattern ? ["index", "words"] : ["index"]);
   const counted = count?.select(study, columns);
   const search = pattern && searchOf(study, columns, pattern);
