@@ -55,7 +55,7 @@ def _not_found(request: Request, links: Sequence[Link]) -> Response:
 
 
 def site_router(runs: Sequence[str | Path], links: Sequence[Link] = ()) -> APIRouter:
-    """Claims `/`, `/NAME.html`, `/NAME.csv`, `/charts/` and `/data/`, and leaves every other path free."""
+    """Claims `/`, `/NAME.html`, `/NAME.csv`, `/charts/`, `/data/` and `/manuscript/`, and no other path."""
     live, router = LiveSite(runs, links), APIRouter()
 
     def respond(request: Request) -> Response:
@@ -68,7 +68,7 @@ def site_router(runs: Sequence[str | Path], links: Sequence[Link] = ()) -> APIRo
             return _not_found(request, links)
         return Response(content, media_type=mimetypes.guess_type(path)[0], headers={"Cache-Control": "no-cache"})
 
-    for route in ("/", "/{name}.html", "/{name}.csv", "/charts/{name}", "/data/{name:path}"):
+    for route in ("/", "/{name}.html", "/{name}.csv", "/charts/{name}", "/data/{name:path}", "/manuscript/{name:path}"):
         router.add_api_route(route, respond, methods=["GET", "HEAD"], include_in_schema=False)
     return router
 

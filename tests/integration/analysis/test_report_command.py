@@ -1,5 +1,6 @@
 """One command on a sweep with an added arm, as a user types it."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -67,8 +68,10 @@ def test_the_command_gives_contrasts_splits_and_an_archive_that_gives_the_same_t
     assert not list(to.glob("*.by_*"))
 
 
-def test_the_server_has_the_usual_contrasts(logs):
+def test_the_server_has_the_usual_contrasts_and_the_files_that_method_offers(logs):
     with TestClient(create_app(logs)) as client:
+        offered = re.findall(r'href="([^"]+)" download', client.get("/method.html").text)
+        assert [client.get(f"/{path}").status_code for path in offered] == [200] * 3
         table = pl.read_csv(client.get("/contrasts.csv").content)
         assert client.get("/study_contrasts.csv").text.count("\n") == 1
     assert set(table["of"]) == {"pain", FEAR}
