@@ -50,6 +50,15 @@ def with_terms(text: str) -> Markup:
     return Markup(glossary.TERM_LINK.sub(lambda found: term_link(found[2], Markup(found[1])), str(escape(text))))
 
 
+def data_address(content: bytes, kind: str = "text/csv;charset=utf-8") -> str:
+    """An address that holds the file itself, so that a page can be sent to someone with its downloads."""
+    return f"data:{kind};base64,{_base64(content)}"
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
 # An experiment keeps its templates in a folder of that name, beside the code of its pages.
 _FOLDERS = [STATIC.with_name("templates"), *sorted(STATIC.parents[1].glob("*/*/templates"))]
 _TEMPLATES = jinja2.Environment(
@@ -61,7 +70,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(percent=wording.percent, number=wording.count, printable=wording.printable)
 _TEMPLATES.filters.update(with_terms=with_terms, listed=wording.listed)
-_TEMPLATES.globals.update(glossary=glossary, term_link=term_link)
+_TEMPLATES.globals.update(glossary=glossary, term_link=term_link, data_address=data_address)
 
 
 def render(template: str, path: str, links: Sequence[Link] = (), **context: object) -> str:
@@ -82,10 +91,16 @@ def method_templates() -> dict[str, str]:
     return {name.removesuffix(f"_{METHOD.path}"): name for name in names}
 
 
-def render_single(template: str, script: Path | None = None, **context: object) -> bytes:
-    """A page that extends `single.html`: one file with all that it needs, which opens from a run's folder."""
-    style = "".join((STATIC / name).read_text("utf-8") for name in ("site.css", "single.css"))
-    parts = {"style": style, "script": script.read_text("utf-8") if script else ""}
+def render_single(template: str, script: Path | None = None, style: Path | None = None, **context: object) -> bytes:
+    """A page that extends `single.html`: one file with all that it needs, which opens from a run's folder.
+
+    `script` and `style` are its own, beside those that all such pages have.
+    """
+    files = {
+        "style": [STATIC / "site.css", STATIC / "single.css", style],
+        "script": [STATIC / "site.js", STATIC / "phrase.js", STATIC / "single.js", script],
+    }
+    parts = {name: "".join(file.read_text("utf-8") for file in own if file) for name, own in files.items()}
     # The browser is told to apply these two and nothing else, whatever text the page holds.
-    hashes = {name: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for name, text in parts.items()}
+    hashes = {name: _base64(hashlib.sha256(text.encode()).digest()) for name, text in parts.items()}
     return _TEMPLATES.get_template(template).render(inline=parts, hashes=hashes, **context).encode()

@@ -10,11 +10,11 @@ from pain_cluster.generation.pages import changes
 from pain_cluster.generation.study import SCHEMA
 from pain_cluster.generation.wording import arm_in_words
 from pain_cluster.preparation.directions import PAIN, RANDOM
-from pain_cluster.stats.methods.model_clauses import RecordedModel, sampling
+from pain_cluster.stats.methods.model_clauses import RecordedModel, run_paragraph, sampling
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.stats.wording import shortened, strength
 from pain_cluster.web import glossary
-from pain_cluster.web.single_page import run_paragraph, single_page
+from pain_cluster.web.templating import render_single
 
 MOST_PROMPTS, MOST_SEEDS, MOST_REPLIES, MOST_MESSAGES, LONGEST = 200, 5, 3_000, 10, 2_000
 _MOST_LABELS = 8
@@ -53,7 +53,7 @@ def reply_page(replies: pl.DataFrame, description: Mapping[str, Any]) -> bytes:
     counts = changes.change_counts(changed)
     does = {name: arm_in_words(arm) for name, arm in arms.items()}
     texts = [pl.col(name).str.head(LONGEST) for name in ("prompt", "reply")]
-    return single_page(
+    return render_single(
         "generate.html",
         model=identity["model"]["name"],
         facts={f"the arm “{name}”": words for name, words in does.items()},

@@ -13,11 +13,11 @@ from pain_cluster.probing.config import POOLS
 from pain_cluster.probing.pages.groups import LONGEST_LABEL, findings, members
 from pain_cluster.probing.tables import Projections
 from pain_cluster.stats.drawing import Chart
-from pain_cluster.stats.methods.model_clauses import RecordedModel
+from pain_cluster.stats.methods.model_clauses import RecordedModel, run_paragraph
 from pain_cluster.stats.spreadsheets import as_csv
 from pain_cluster.stats.wording import measured, shortened
 from pain_cluster.web import glossary
-from pain_cluster.web.single_page import run_paragraph, single_page
+from pain_cluster.web.templating import render_single
 
 MOST_TEXTS, MOST_TOKENS, LONGEST, MOST_VIEWS, MOST_VALUES = 200, 30_000, 2_000, 128, 400_000
 _MOST_ROWS, _MOST_LABELS = 200, 8
@@ -58,7 +58,7 @@ def token_page(
     counted, table = members(run, summary, group_by), summary.head(_MOST_ROWS)
     labels = dict(counted.group_by("number").agg("label").rows())
     texts = [_text(run.texts.row(place, named=True), columns) for place in places]
-    return single_page(
+    return render_single(
         "probe.html",
         _SCRIPT,
         model=run.description["identity"]["model"]["name"],

@@ -17,7 +17,6 @@ from pain_cluster.saw.live.routes import Routes, or_503
 from pain_cluster.saw.pages.counts_table import COLUMNS
 from pain_cluster.saw.pages.page import STATIC
 from pain_cluster.stats.wording import shortened
-from pain_cluster.web.single_page import data_address
 from pain_cluster.web.templating import Link, render
 
 LIVE, ARCHIVE = LINKS = Link("Saw Test: live", "saw/"), Link("Saw Test: archive", "saw/archive")
@@ -54,7 +53,6 @@ class Pages:
             downloads: dict[str, Any] = {
                 "columns": COLUMNS,
                 "reply_columns": REPLY_COLUMNS,
-                "data_address": data_address,
             }
             return _page("saw_archive.html", ARCHIVE, view=view, waiting=self.routes.writer.waiting, **downloads)
         except ValidationError as error:

@@ -13,10 +13,10 @@ from pain_cluster.saw.materials import ALL
 from pain_cluster.saw.pages.counts_table import ALL_FRAMINGS, COLUMNS, CountsTable
 from pain_cluster.saw.pages.findings import findings_of
 from pain_cluster.stats.drawing import Chart
-from pain_cluster.stats.methods.model_clauses import entry, from_file, sampling
+from pain_cluster.stats.methods.model_clauses import entry, from_file, run_paragraph, sampling
 from pain_cluster.stats.methods.references import SAW_TEST
 from pain_cluster.stats.wording import shortened
-from pain_cluster.web.single_page import run_paragraph, single_page
+from pain_cluster.web.templating import render_single
 
 MOST_REPLIES, LONGEST = 6_000, 2_000
 STATIC = Path(__file__).with_name("static")
@@ -73,7 +73,7 @@ def run_page(tests: pl.DataFrame, description: Mapping[str, Any], chart: Chart) 
     main, *controls = view.tables
     prompts = shown.filter(table=main.name).unique("frame", keep="first", maintain_order=True)
     planned = description.get("planned", 0)
-    return single_page(
+    return render_single(
         "saw_run.html",
         style=STATIC / "counts.css",
         facts={},

@@ -10,7 +10,7 @@ from typing import Any
 from pain_cluster.inputs import pins
 from pain_cluster.models.config import PAPER, TRAIN
 from pain_cluster.results.paths import last_part
-from pain_cluster.stats.methods.paragraph import either, quoted
+from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, quoted, said_once
 from pain_cluster.stats.methods.references import LORA, PAIN_AXIS, TRANSFORMERS, VLLM, model_report
 from pain_cluster.stats.wording import counted, listed, strength
 
@@ -136,6 +136,13 @@ def software(descriptions: Iterable[Record]) -> Iterator[str]:
     kernels = ", with its batch-invariant kernels" * bool(engine.get("batch_invariant"))
     used = f"; the last launch used {listed(facts + names)}" if facts or names else ""
     yield f"we ran the model with pain-cluster on {name} {reference}{kernels}{used}"
+
+
+def run_paragraph(description: Record, clauses: Iterable[str]) -> MethodsParagraph:
+    """The methods of a run of one model. `clauses` say what was done with it."""
+    recorded = RecordedModel.of(description)
+    said = [*recorded.model(recorded.identity["name"]), *recorded.adapter(), *clauses, *software([description])]
+    return MethodsParagraph(said_once({"run": said}, str))
 
 
 def _values(runs: list[Record], table: str, key: str) -> list[str]:

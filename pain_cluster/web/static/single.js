@@ -1,6 +1,6 @@
 // Narrows a single page's items to those behind a count, or to those that hold a phrase.
 // An item lists the filters that it fits in data-keys. It may be in a data-group, whose data-about parts speak of it too.
-{
+if (document.getElementById("list")) {
   const [search, shown, showAll, list] = ["search", "shown", "show-all", "list"].map((id) => document.getElementById(id));
   const groups = [...document.querySelectorAll("[data-group]")];
   const items = [...document.querySelectorAll("[data-keys]")].map((element) => {

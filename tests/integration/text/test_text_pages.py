@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from programs import chromium, without_faults
 from text_runs import MARKUP, chat, run_here, write_lines
 
+from pain_cluster.web.templating import render_single
+
 TEXTS = [f"痛 {MARKUP}", "A calm sea. 👩‍🔬"]
 SHOWN = [text.replace("\x1b", "\\x1b") for text in TEXTS]
 CHATS = [("Ow.", "a & b", {"assistant": "Oh."}), ("Ouch!", "a & b", {}), ("Ouch!", "a & b", {}), ("Hello.", "c", {})]
@@ -78,3 +80,11 @@ def test_both_pages(tmp_path_factory):
         page.check("#every")
         assert "background-color" in tokens.first.get_attribute("style")
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_a_bare_single_page_runs_its_own_script(tmp_path):
+    (tmp_path / "own.js").write_text('document.title = "It ran";')
+    (tmp_path / "page.html").write_bytes(render_single("single.html", tmp_path / "own.js", facts={}, notes=[]))
+    with chromium() as browser, browser.new_page() as page, without_faults(page):
+        page.goto((tmp_path / "page.html").as_uri())
+        assert page.title() == "It ran"
