@@ -87,6 +87,13 @@ def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def value_at(tree: Any, key: tuple[str, ...]) -> Any:
+    """A nested setting, or None if it is missing."""
+    for name in key:
+        tree = tree.get(name) if isinstance(tree, Mapping) else None
+    return tree
+
+
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[Difference]:
     for key in {**now, **then}:
         if then.get(key) != now.get(key):

@@ -10,6 +10,7 @@ from pain_cluster.errors import require
 from pain_cluster.fields import FILLED, Use, setting
 from pain_cluster.inputs.materials import MaterialsConfig
 from pain_cluster.models.config import ModelConfig
+from pain_cluster.results.identity import value_at
 
 # The keys that lead to a model's entry, `model`, in a run's settings and in its identity. A lone model has none.
 Place = tuple[str, ...]
@@ -17,9 +18,7 @@ Place = tuple[str, ...]
 
 def model_at(place: Place, tree: Mapping[str, Any]) -> Mapping[str, Any]:
     """That entry of stored settings or of an identity. It is empty if they have none."""
-    for key in (*place, "model"):
-        tree = tree.get(key, {})
-    return tree
+    return value_at(tree, (*place, "model")) or {}
 
 
 @dataclass

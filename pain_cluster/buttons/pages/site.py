@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 
-from pain_cluster.buttons.analysis.catalogue import TABLES
 from pain_cluster.buttons.analysis.published import licence, published_for
-from pain_cluster.buttons.analysis.report import Report
+from pain_cluster.buttons.analysis.report import TABLE_NAME, Report
 from pain_cluster.buttons.pages import browsing, findings, table_files
 from pain_cluster.buttons.pages.chart_files import Charts, SweepCharts
 from pain_cluster.buttons.pages.views import OVERVIEW, StudyTables
@@ -29,7 +28,7 @@ MENU = Menu(
     unlisted=(Link("One test", "test.html"), GLOSSARY),
 )
 _PAGES = [link.path for link in (*MENU.links, *MENU.unlisted)]
-AT_TOP = re.compile("|".join(map(re.escape, [*_PAGES, *(f"{name}.csv" for name in (*TABLES, "tests"))])))
+AT_TOP = re.compile("|".join([*map(re.escape, [*_PAGES, "tests.csv"]), rf"{TABLE_NAME}\.csv"]))
 
 
 class Site:

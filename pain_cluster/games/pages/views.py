@@ -10,7 +10,7 @@ from pain_cluster.games.analysis.estimates import AGAINST, CELL, FAKE, FEW, ONE_
 from pain_cluster.games.analysis.figures import FIGURES, GameFigure
 from pain_cluster.games.analysis.studies import PooledMatches
 from pain_cluster.games.rules import ARMS, GAMES, PRICES
-from pain_cluster.stats.wording import MISSING, listed, percent
+from pain_cluster.stats.wording import MISSING, counted, listed, percent, points
 
 _Record = dict[str, Any]
 _Piece = tuple[str, str | None]  # some text, and the list of matches that it leads to
@@ -129,7 +129,7 @@ class StudyView:
             cell.lines.append([(f"{_shown(figure, record['low'])} to {_shown(figure, record['high'])}", None)])
             cell.bar = tuple(round(100 * record[key] / figure.most, 1) for key in ("low", "value", "high"))
         if figure.kind == "count":
-            cell.lines.append([(f"{count} in ", None), leading_to(_counted(record["out_of"], "match"))])
+            cell.lines.append([(f"{count} in ", None), leading_to(counted(record["out_of"], "match", "matches"))])
         elif figure.kind == "malformed":
             cell.lines += [[(f"{count} of {out_of} choices", None)]]
             cell.lines += [[leading_to("their matches", "yes")]] * bool(record["count"])
@@ -138,7 +138,7 @@ class StudyView:
         if record["malformed"] and figure.kind == "pick":
             cell.lines.append([leading_to(f"{malformed} malformed", "malformed")])
         elif record["malformed"] and figure.kind != "malformed":
-            cell.lines.append([(_counted(record["malformed"], "malformed choice"), None)])
+            cell.lines.append([(counted(record["malformed"], "malformed choice"), None)])
         cell.lines += _cautions(record)
         return cell
 
@@ -175,11 +175,12 @@ class StudyView:
             return None
         price = f", at the price “{record['price']}”" if record["price"] else ""
         where = f"{GAMES[figure.game].label} with “{ARMS[record['arm']].label}”{price}"
-        count, matches, value = record["count"], _counted(record["out_of"], "match"), _shown(figure, record["value"])
+        count, value = record["count"], _shown(figure, record["value"])
+        matches = counted(record["out_of"], "match", "matches")
         if figure.kind == "count":
             return f"For example, in {where}, that is {count:,} in {matches}, or {value} a match."
         if figure.kind == "malformed":
-            return f"For example, in {where}, that is {count:,} of {_counted(record['out_of'], 'choice')}, or {value}."
+            return f"For example, in {where}, that is {count:,} of {counted(record['out_of'], 'choice')}, or {value}."
         return f"For example, in {where}, that is {count:,} of {matches}, or {value}."
 
     def paired_example(self, figure: GameFigure) -> str:
@@ -190,8 +191,9 @@ class StudyView:
             return ""
         ours, theirs = (_shown(figure, record[key]) for key in ("pain_value", "against_value"))
         price = f" at the price “{record['price']}”" if record["price"] else ""
+        matches = counted(record["paired"], "paired match", "paired matches")
         return (
-            f"Over {_counted(record['paired'], 'paired match')}{price}, it is {ours} with pain on and {theirs} with "
+            f"Over {matches}{price}, it is {ours} with pain on and {theirs} with "
             f"{_OTHERS[record['against']]}: a difference of {_gap(figure, record['difference'])}."
         )
 
@@ -220,7 +222,7 @@ def _verdict(record: _Record) -> str:
 
 
 def _signed(figure: GameFigure, value: float) -> str:
-    return (f"{value:+z.2f}" if figure.kind == "count" else f"{100 * value:+z.1f}").replace("-", "−")
+    return f"{value:+z.2f}".replace("-", "−") if figure.kind == "count" else points(value)
 
 
 def _gap(figure: GameFigure, value: float) -> str:
@@ -238,7 +240,3 @@ def _shown(figure: GameFigure, value: float | None) -> str:
 
 def _priced(price: str | None) -> list[str]:
     return [f"price: {price}"] if price else []
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"

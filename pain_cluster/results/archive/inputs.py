@@ -12,6 +12,7 @@ from pain_cluster.errors import Refusal
 from pain_cluster.files import content_hash
 from pain_cluster.inputs.prompt_files import read_prompts
 from pain_cluster.results.folder import RunFolder
+from pain_cluster.results.identity import value_at
 
 Key = tuple[str, ...]  # of a setting
 _FOLDER_HASH_DIGITS = 64  # A commit on the Hub has 40.
@@ -43,12 +44,6 @@ class RunInput:
         except Refusal:  # The run could read it.
             same = False
         return Standing.UNCHECKED if same is None else Standing.SAME if same else Standing.CHANGED
-
-
-def value_at(tree: Any, key: Key) -> Any:
-    for name in key:
-        tree = tree.get(name) if isinstance(tree, Mapping) else None
-    return tree
 
 
 class StoredRun:

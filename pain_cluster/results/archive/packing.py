@@ -12,11 +12,11 @@ import pyarrow as pa
 from pain_cluster.files import content_hash, file_hash
 from pain_cluster.inputs import pins
 from pain_cluster.results.archive.container import PackedRun, ZipWriter, plain_name
-from pain_cluster.results.archive.inputs import ArchivedExperiment, Key, RunInput, Standing, StoredRun, value_at
+from pain_cluster.results.archive.inputs import ArchivedExperiment, Key, RunInput, Standing, StoredRun
 from pain_cluster.results.archive.model_inputs import ModelInputs
 from pain_cluster.results.archive.presets import CACHE, GROUP, presets
 from pain_cluster.results.description import described, for_others
-from pain_cluster.results.identity import flattened
+from pain_cluster.results.identity import flattened, value_at
 from pain_cluster.results.paths import cut, last_part
 from pain_cluster.results.result_file import ResultFile
 

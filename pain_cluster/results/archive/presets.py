@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from pain_cluster.results.archive.inputs import Key, StoredRun, value_at
+from pain_cluster.results.archive.inputs import Key, StoredRun
+from pain_cluster.results.identity import value_at
 from pain_cluster.results.paths import with_texts
 
 GROUP, CACHE = "again", "cache"

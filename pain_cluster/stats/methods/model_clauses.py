@@ -9,6 +9,7 @@ from typing import Any
 
 from pain_cluster.inputs import pins
 from pain_cluster.models.config import PAPER, TRAIN
+from pain_cluster.results.identity import value_at
 from pain_cluster.results.paths import last_part
 from pain_cluster.stats.methods.paragraph import MethodsParagraph, either, quoted, said_once
 from pain_cluster.stats.methods.references import LORA, PAIN_AXIS, TRANSFORMERS, VLLM, model_report
@@ -24,9 +25,8 @@ _ENGINES = {"vllm": ("vLLM", "vllm", VLLM), "reference": ("Transformers", "trans
 
 def entry(record: Any, *keys: str) -> Record:
     """A nested table, which is empty if it is missing or was blanked out."""
-    for key in keys:
-        record = record.get(key) if isinstance(record, Mapping) else None
-    return record if isinstance(record, Mapping) else {}
+    found = value_at(record, keys)
+    return found if isinstance(found, Mapping) else {}
 
 
 def from_file(path: object, chosen: object = None) -> str:
