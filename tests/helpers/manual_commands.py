@@ -35,6 +35,19 @@ MOST = {
 
 
 @contextmanager
+def _environment(**values):
+    """Restores only what changed. `mock.patch.dict` rebuilds it all, which crashes a thread that is in C's `getenv`."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before.items() - os.environ.items())
+
+
+@contextmanager
 def in_this_process(home):
     """Ray's work is done here, on a CPU, and every engine is the reference engine. Any connection is a failure."""
 
@@ -47,7 +60,7 @@ def in_this_process(home):
     refused = mock.Mock(side_effect=AssertionError("The manual's tests start no Ray and open no connection."))
     with (
         without_ray(work_here),
-        mock.patch.dict(os.environ, XDG_CACHE_HOME=str(home)),
+        _environment(XDG_CACHE_HOME=str(home)),
         mock.patch.multiple(model_spec, load_engine=load_reference, check_engine=unchecked, compare_engine=unchecked),
         mock.patch("pain_cluster.library.steered_model.EngineProcess", _Here),
         mock.patch("torch.cuda.is_available", return_value=False),
@@ -128,7 +141,7 @@ def run_command(name, arguments, capfd, unmade=(), addresses=("/", "/saw/")):
         mock.patch("jobs.shared.command.copy_stored_runs", adapt),
         mock.patch("pain_cluster.web.server.serve", serve),
         mock.patch.object(sys, "argv", ["", *arguments]),
-        mock.patch.dict(os.environ),
+        _environment(),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", ".*found in sys.modules")  # Other tests import the commands.
